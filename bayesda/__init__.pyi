@@ -1,0 +1,4 @@
+from .errors import BayesdaError as BayesdaError
+from .errors import BayesdaWarning as BayesdaWarning
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The source papers' own estimators, as baselines."""

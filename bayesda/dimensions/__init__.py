@@ -1,0 +1,1 @@
+"""The dimension matrix, its dual basis, Pi groups and known quantities."""

@@ -1,0 +1,1 @@
+"""Samplers and diagnostics. They take a prepared model and return plain draws."""

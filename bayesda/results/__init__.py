@@ -1,0 +1,1 @@
+"""Fitting, and what a fit can do: summaries, predictions, LOO and storage."""
