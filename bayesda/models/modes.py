@@ -5,7 +5,7 @@ The mean is ``multiplier * (sum_j sign_j * factor_j * T_j**m)**(1/m)``, where
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -82,37 +82,38 @@ def find_modes(
     for basis, term in zip(bases, terms, strict=True):
         basis[:, : term.basis.shape[1]] = term.basis
     offsets = np.array([term.offset for term in terms], dtype=float)
-    weight = np.array([t.sign * (np.ones(n) if t.factor is None else t.factor) for t in terms])
+    factors = np.array([np.ones(n) if t.factor is None else t.factor for t in terms], dtype=float)
+    signs = np.array([term.sign for term in terms], dtype=float)
+    traits = np.column_stack([offsets, bases.reshape(len(terms), -1), factors])
+    alike = np.array([(traits == trait).all(axis=1) for trait in traits])
     outer = np.broadcast_to(np.asarray(1.0 if multiplier is None else multiplier, float), n)
 
     def on(rows: np.ndarray) -> Sums:
         logs = features[rows].T
         ones = np.ones((len(terms), 1, len(rows)))
         design = np.concatenate([ones, bases.swapaxes(1, 2) @ logs], axis=1)
-        parts = (design, offsets @ logs, weight[:, rows], outer[rows])
-        design, offset, signed, factor = (part[None] for part in parts)
-        return Sums(y[rows], design, offset, signed, factor, log_noise, robust, infer_power)
+        parts = (design, offsets @ logs, factors[:, rows], outer[rows])
+        design, offset, factor, known = (part[None] for part in parts)
+        return Sums(y[rows], design, offset, factor, known, log_noise, robust, infer_power, alike)
 
     order = spread_rows(np.column_stack([features, y]), rng)
-    batch = _search(on(order[: max(_SEARCH_ROWS, 6 * len(terms) * bases.shape[2])]), power, rng)
+    rows = order[: max(_SEARCH_ROWS, 6 * len(terms) * bases.shape[2])]
+    batch = _search(on(rows), signs, power, rng)
     sums = on(order[:_POLISH_ROWS])
-    batch = descend(sums, batch.theta, batch.power, steps=60, tolerance=1e-3)
-    batch = _leaders(sums, batch, _MOST_MODES)
+    batch = _leaders(sums, descend(sums, batch, steps=40, tolerance=1e-3), _MOST_MODES)
     if n > _POLISH_ROWS:
         sums = on(order)
         batch = batch.take(batch.loss <= batch.loss[0] + _HOPELESS)
-        batch = _leaders(sums, descend(sums, batch.theta, batch.power, steps=8), _MOST_MODES)
-    return [
-        Mode(
-            theta[:, 0].copy(),
-            offsets + (bases @ theta[:, 1:, None])[:, :, 0],
-            float(blend),
-            float(scale),
-            float(loss),
-        )
-        for theta, blend, loss, scale in zip(*batch, strict=True)
-        if loss <= batch.loss[0] + _HOPELESS
-    ]
+        batch = _leaders(sums, descend(sums, batch, steps=8), _MOST_MODES)
+
+    modes = []
+    kind = alike.argmax(axis=1)
+    for found, sign, blend, loss, scale in zip(*batch, strict=True):
+        theta = np.empty_like(found)  # Undo any trading of signs between like terms.
+        theta[np.lexsort((signs, kind))] = found[np.lexsort((sign, kind))]
+        exponents = offsets + (bases @ theta[:, 1:, None])[:, :, 0]
+        modes.append(Mode(theta[:, 0], exponents, float(blend), float(scale), float(loss)))
+    return [mode for mode in modes if mode.loss <= modes[0].loss + _HOPELESS]
 
 
 def spread_rows(columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -124,8 +125,10 @@ def spread_rows(columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def random_starts(sums: Sums, power: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A starting `theta` for each power: terms that touch the data in different places.
+def random_starts(
+    sums: Sums, sign: np.ndarray, power: np.ndarray, rng: np.random.Generator
+) -> Batch:
+    """A start for each row of signs and power: terms that touch the data in different places.
 
     Each term is a power law fitted to the rows at one end of a random direction, tilted at
     random, and then lowered until it stays beneath the data.
@@ -153,57 +156,59 @@ def random_starts(sums: Sums, power: np.ndarray, rng: np.random.Generator) -> np
 
     blend = power[:, None, None]
     excess = blend * ((theta[:, :, None] @ design)[:, :, 0] - target)
-    excess = np.where(usable, excess + np.log(np.abs(sums.weight) + 1e-12), -50)
+    excess = np.where(usable, excess + np.log(np.abs(sums.factor) + 1e-12), -50)
     # Where terms can cancel, the data dip beneath them, so the deepest dips are no guide.
-    signed = (sums.weight < 0).any(axis=(1, 2))
+    weight = sign[:, :, None] * sums.factor
+    signed = (weight < 0).any(axis=(1, 2))
     ranked = np.sort(excess, axis=2)
     touch = np.where(signed[:, None], ranked[:, :, int(0.7 * n)], ranked[:, :, int(0.97 * n)])
-    agrees = (sums.weight * np.sign(sums.y * sums.multiplier)[:, None]).mean(axis=2) >= 0
+    agrees = (weight * np.sign(sums.y * sums.multiplier)[:, None]).mean(axis=2) >= 0
     share = np.where(agrees, 0.7, 0.3) * rng.uniform(0.3, 1.4, (count, terms))
     share *= np.where(signed, 2.0, 1.0)[:, None]
     theta[:, :, 0] += (np.log(share) - touch) / power[:, None]
-    return theta
+    return Batch.start(theta, sign, power)
 
 
-def _search(sums: Sums, power: float, rng: np.random.Generator) -> Batch:
+def _search(sums: Sums, signs: np.ndarray, power: float, rng: np.random.Generator) -> Batch:
     """Race random starts, then race the leaders again with one term of each drawn afresh."""
-    terms = sums.offset.shape[1]
+    terms = len(signs)
     count = 4 if terms == 1 else 16 * terms
     powers = np.full(count, float(power))
     if sums.infer_power:
-        size = abs(power) * np.exp(rng.uniform(-1, 1.3, count))
-        powers = np.sign(power) * np.clip(size, *POWER_LIMITS)
-    leaders = _race(sums, random_starts(sums, powers, rng), powers)
+        powers = np.sign(power) * np.geomspace(0.4, 6, count)
+    leaders = _race(sums, random_starts(sums, np.tile(signs, (count, 1)), powers, rng))
+    index = np.arange(8 * terms)
     for _ in range(terms - 1):
-        parents = leaders.take(np.arange(24) // terms % min(3, len(leaders.loss)))
-        theta, fresh = parents.theta, random_starts(sums, parents.power, rng)
-        index = np.arange(len(theta))
-        theta[index, index % terms] = fresh[index, index % terms]
-        rivals = _race(sums, theta, parents.power)
-        both = Batch(*map(np.concatenate, zip(leaders, rivals, strict=True)))
+        start = leaders.take(index // terms % min(3, len(leaders.loss)))
+        fresh = random_starts(sums, start.sign, start.power, rng)
+        start.theta[index, index % terms] = fresh.theta[index, index % terms]
+        both = Batch(*map(np.concatenate, zip(leaders, _race(sums, start), strict=True)))
         leaders = _leaders(sums, both, _MOST_MODES + 1)
     return leaders
 
 
-def _race(sums: Sums, theta: np.ndarray, power: np.ndarray) -> Batch:
+def _race(sums: Sums, start: Batch) -> Batch:
     """Descend a little from every start, and further from the more promising."""
-    batch = descend(sums, theta, power, steps=14)
-    batch = _leaders(sums, batch, max(4, len(power) // 3))
-    return _leaders(sums, descend(sums, batch.theta, batch.power, steps=36), _MOST_MODES + 1)
+    # Freed at once, the power would run to its lower limit, where any two terms fit passably.
+    batch = descend(replace(sums, infer_power=False), start, steps=10)
+    batch = _leaders(sums, batch, max(4, len(start.power) // 4))
+    return _leaders(sums, descend(sums, batch, steps=20), _MOST_MODES + 1)
 
 
 @np.errstate(all="ignore")
 def _leaders(sums: Sums, batch: Batch, count: int) -> Batch:
     """The best few sums that differ by more than the order of their terms."""
-    _, share, total = sums.evaluate(batch.theta, batch.power)
+    terms = sums.terms(batch)
+    total = terms.sum(axis=1)
+    share = terms / total[:, None]
     portion = np.abs(share) / np.abs(share).sum(axis=1, keepdims=True)
     vanished = (portion.max(axis=2) < np.clip(batch.scale, 1e-6, 0.05)[:, None]).any(axis=1)
     runaway = np.median(np.abs(share).sum(axis=1), axis=1) > 50
     logs = sums.log_terms(batch.theta) * batch.power[:, None, None]
-    alike = (sums.weight[0, :, None] == sums.weight[0]).all(axis=2)
+    alike = (sums.factor[0, :, None] == sums.factor[0]).all(axis=2)
     apart = (logs[:, :, None] - logs[:, None]).std(axis=3)
     coinciding = ((apart < 0.05) & np.triu(alike, 1)).any(axis=(1, 2))
-    undefined = (total < 0).any(axis=1) & (sums.infer_power | (1 / batch.power % 1 != 0))
+    undefined = (total < 0).any(axis=1) & ((1 / batch.power % 1 != 0) | bool(sums.infer_power))
     order = np.lexsort(
         (batch.loss + _DEGENERACY_COST * (vanished | runaway | coinciding), undefined)
     )
