@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesda.models.marquardt import POWER_LIMITS, Batch, Sums, descend
+from bayesda.models.marquardt import Batch, Sums, descend
 
 _SEARCH_ROWS = 100
 _POLISH_ROWS = 2000
