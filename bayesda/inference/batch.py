@@ -1,0 +1,257 @@
+"""Evaluate a PyMC model for many parameter vectors at once, without compiling it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from cachetools import LRUCache, cached
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.basic import out2in
+
+from bayesda.inference.blocks import run_blocks, slices
+from bayesda.inference.interpreter import Program
+from bayesda.models.base import OBSERVED, Arrays, Problem, Tensor
+
+# A tile's temporaries should stay in cache, yet outweigh the cost of calling NumPy.
+_TILE_CELLS = 2**16
+_TILE_ROWS = 512
+
+
+class Graph:
+    """A model's named expressions, as functions of its free variables. One serves many data sets.
+
+    An expression's key is ``(kind, name)``; see `_expression` for the kinds.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.model, self.outputs = problem.trace(count=2)
+        self.free = {rv.name: rv for rv in self.model.free_RVs}
+        self.data = {name: self.model[name] for name in (*problem.inputs, *problem.rows)}
+        self.data["row"] = self.model.dim_lengths["row"]
+        self.unconstrained: dict[str, Tensor] = {}
+        self.slices: dict[str, slice] = {}
+        self.size = 0
+        for name, rv in self.free.items():
+            shape = rv.type.shape
+            if isinstance(self.model.rvs_to_transforms[rv], pm.logprob.transforms.SimplexTransform):
+                shape = (shape[0] - 1,)
+            self.unconstrained[name] = pt.tensor(shape=shape)
+            self.slices[name] = slice(self.size, self.size + int(np.prod(shape)))
+            self.size = self.slices[name].stop
+        self._programs: dict[Hashable, Program] = {}
+        self._lock = threading.Lock()
+
+    def program(self, keys: tuple[tuple[str, str], ...]) -> Program:
+        """Return the function from (free values, unconstrained values, data) to expressions."""
+        with self._lock:
+            if keys not in self._programs:
+                self._programs[keys] = self._link([self._expression(*key) for key in keys])
+            return self._programs[keys]
+
+    def _expression(self, kind: str, name: str) -> Tensor:
+        if kind == "output":
+            return pt.as_tensor(self.outputs[name])
+        variable = self.model[name]
+        if kind == "value":
+            return variable
+        if kind == "prior":
+            return pm.logp(variable, variable)
+        if kind == "likelihood":
+            return pm.logp(variable, self.model.rvs_to_values[variable])
+        transform, raw = self.model.rvs_to_transforms[variable], self.unconstrained[name]
+        if transform is None:
+            return {"forward": variable, "backward": raw, "log_jac_det": pt.zeros(())}[kind]
+        argument = variable if kind == "forward" else raw
+        return getattr(transform, kind)(argument, *variable.owner.inputs)
+
+    def _link(self, expressions: list[Tensor]) -> Program:
+        single = [*self.free.values(), *self.unconstrained.values()]
+        batched = [pt.tensor(shape=(None, *v.type.shape), dtype=v.dtype) for v in single]
+        blanks = [v.type() for v in (*single, *self.data.values())]
+        cut = vectorize_graph(
+            expressions, dict(zip([*single, *self.data.values()], blanks, strict=True))
+        )
+        graph = FunctionGraph(outputs=cut, clone=True, copy_inputs=False)
+        out2in(local_check_parameter_to_ninf_switch).rewrite(graph)
+        outputs = vectorize_graph(graph.outputs, dict(zip(blanks, batched, strict=False)))
+        outputs = [
+            output if output.ndim > expression.ndim else output[None]
+            for output, expression in zip(outputs, expressions, strict=True)
+        ]
+        return Program([*batched, *blanks[len(single) :]], outputs)
+
+
+def structure_key(problem: Problem) -> Hashable:
+    """Return what two problems share if and only if one graph serves both."""
+    return (
+        type(problem),
+        problem.structure,
+        tuple((name, value.shape) for name, value in problem.inputs.items()),
+        tuple((name, value.shape[1:]) for name, value in problem.rows.items()),
+        tuple((name, len(labels)) for name, labels in problem.coords.items()),
+    )
+
+
+@cached(LRUCache(256), key=structure_key, lock=threading.Lock())
+def _graph(problem: Problem) -> Graph:
+    return Graph(problem)
+
+
+class Target:
+    """A problem's posterior density and everything derived from its parameters.
+
+    `values` maps free variables to arrays with the draw first. `theta` is a draws-by-`size`
+    matrix on the unconstrained scale.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.graph = _graph(problem)
+        self.size = self.graph.size
+
+    def _run(
+        self,
+        keys: Sequence[tuple[str, str]],
+        values: Mapping[str, np.ndarray],
+        rows: Mapping[str, np.ndarray] | None = None,
+        raw: Mapping[str, np.ndarray] | None = None,
+    ) -> list[np.ndarray]:
+        data = {**self.problem.inputs, **(rows or {}), "row": np.array(count(rows) if rows else 0)}
+        return self.graph.program(tuple(keys))(
+            *map(values.get, self.graph.free),
+            *map((raw or {}).get, self.graph.free),
+            *map(data.get, self.graph.data),
+        )
+
+    def _each(self, kind: str, names: Sequence[str], values: Arrays) -> Arrays:
+        results = self._run([(kind, name) for name in names], values)
+        return {
+            name: np.broadcast_to(result, (count(values), *result.shape[1:]))
+            for name, result in zip(names, results, strict=True)
+        }
+
+    def constrain(self, theta: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        """Return the free variables at `theta`, and the transform's log Jacobian."""
+        values: Arrays = {}
+        jacobian = np.zeros(len(theta))
+        for name, place in self.graph.slices.items():
+            raw = {name: theta[:, place].reshape(-1, *self.graph.unconstrained[name].type.shape)}
+            values[name], term = self._run(
+                [("backward", name), ("log_jac_det", name)], values, raw=raw
+            )
+            jacobian += _total(term)
+        return values, jacobian
+
+    def unconstrain(self, values: Arrays) -> np.ndarray:
+        """Return `theta` for draws of every free variable."""
+        parts = self._each("forward", list(self.graph.free), values)
+        return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
+
+    def start(self, point: Mapping[str, Any]) -> np.ndarray:
+        """Return `theta` for one point, with zero for what it lacks or its prior excludes."""
+        theta = np.zeros((1, self.size))
+        for name, rv in self.graph.free.items():
+            if name in point:
+                values = self.constrain(theta)[0]
+                values[name] = np.broadcast_to(np.asarray(point[name], float), rv.type.shape)[None]
+                (raw,) = self._run([("forward", name)], values)
+                theta[0, self.graph.slices[name]] = np.where(np.isfinite(raw), raw, 0.0).ravel()
+        return theta[0]
+
+    def log_priors(self, values: Arrays) -> Arrays:
+        """Return the elementwise log prior of each free variable in `values`."""
+        return self._each("prior", [name for name in self.graph.free if name in values], values)
+
+    def log_prior(self, values: Arrays) -> np.ndarray:
+        """Return the joint log prior of the free variables in `values`."""
+        return np.sum([_total(term) for term in self.log_priors(values).values()], axis=0)
+
+    def derived(self, values: Arrays) -> Arrays:
+        """Return the model's deterministic variables."""
+        return self._each("value", [v.name for v in self.graph.model.deterministics], values)
+
+    def outputs(self, values: Arrays, rows: Arrays) -> Mapping[str, np.ndarray]:
+        """Return the model's outputs on some rows, each evaluated when it is first read."""
+        return _Outputs(self, values, rows)
+
+    def pointwise(self, values: Arrays, rows: Arrays) -> np.ndarray:
+        """Return the response's log likelihood, as rows by draws."""
+        result = np.empty((count(rows), count(values)))
+        for draws, part in _tiles(count(values), count(rows)):
+            (tile,) = self._run([("likelihood", OBSERVED)], cut(values, draws), cut(rows, part))
+            result[part, draws] = tile.T
+        result[np.isnan(result)] = -np.inf
+        return result
+
+    def log_density(self, theta: np.ndarray) -> np.ndarray:
+        """Return the log posterior density of `theta`, up to the evidence."""
+        values, total = self.constrain(theta)
+        rows, weights = self._condensed
+        keys = [("likelihood", rv.name) for rv in self.graph.model.observed_RVs]
+
+        def add_up(tile: tuple[slice, slice]) -> np.ndarray:
+            terms = self._run(keys, cut(values, tile[0]), cut(rows, tile[1]))
+            with np.errstate(all="ignore"):
+                return np.sum([term @ weights[tile[1]] for term in terms], axis=0)
+
+        tiles = _tiles(len(theta), count(rows))
+        with np.errstate(all="ignore"):
+            for (draws, _), part in zip(tiles, run_blocks(add_up, tiles), strict=True):
+                total[draws] += part
+            total += self.log_prior(values)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    @cached_property
+    def _condensed(self) -> tuple[Arrays, np.ndarray]:
+        rows, weights = self.problem.condensed()
+        return rows, np.ones(count(rows)) if weights is None else weights
+
+
+class _Outputs(Mapping[str, np.ndarray]):
+    """Outputs with a colon in their names share one evaluation; the rest have one each."""
+
+    def __init__(self, target: Target, values: Arrays, rows: Arrays) -> None:
+        self._target, self._values, self._rows = target, values, rows
+        self._known: Arrays = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._known:
+            names = [other for other in self if ":" in other] if ":" in name else [name]
+            results = self._target._run([("output", n) for n in names], self._values, self._rows)
+            for key, result in zip(names, results, strict=True):
+                result = result.reshape(len(result), -1)
+                self._known[key] = np.broadcast_to(result, (count(self._values), result.shape[1]))
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._target.graph.outputs)
+
+    def __len__(self) -> int:
+        return len(self._target.graph.outputs)
+
+
+def count(arrays: Mapping[str, np.ndarray]) -> int:
+    """Return the length that some arrays share."""
+    return len(next(iter(arrays.values())))
+
+
+def cut(arrays: Mapping[str, np.ndarray], index: slice | np.ndarray) -> Arrays:
+    """Index the first axis of each array."""
+    return {name: array[index] for name, array in arrays.items()}
+
+
+def _total(term: np.ndarray) -> np.ndarray:
+    return term.reshape(len(term), -1).sum(axis=1)
+
+
+def _tiles(draws: int, rows: int) -> list[tuple[slice, slice]]:
+    width = min(rows, max(_TILE_ROWS, _TILE_CELLS // draws))
+    return [(d, r) for r in slices(rows, width) for d in slices(draws, _TILE_CELLS // width)]

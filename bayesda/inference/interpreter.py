@@ -1,0 +1,155 @@
+"""Run a PyTensor graph as a list of NumPy calls.
+
+Compiling a model costs seconds, and PyTensor's own Python linker spends longer on each node than
+NumPy does on a cache-sized block. A `Program` is ready in milliseconds and is safe to call from
+several threads.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor import scalar as ps
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import SpecifyShape
+
+from bayesda.models.base import Tensor
+
+
+class Program:
+    """A function from arrays for `inputs` to arrays for `outputs`.
+
+    Repeated subgraphs run once, constants are folded, and temporaries are freed at their last use.
+    """
+
+    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        self._arity = len(inputs)
+        self._slots: list[Any] = [None] * len(inputs)
+        place = {variable: index for index, variable in enumerate(inputs)}
+        seen: dict[Hashable, int] = {}
+        steps: list[tuple[Callable[..., Any], tuple[int, ...], int]] = []
+
+        def store(key: Hashable, value: Any = None) -> int:
+            if key not in seen:
+                seen[key] = len(self._slots)
+                self._slots.append(value)
+            return seen[key]
+
+        def locate(variable: Tensor) -> int:
+            if variable not in place:
+                if isinstance(variable, Constant):
+                    place[variable] = store(variable.signature(), variable.data)
+                else:
+                    place[variable] = store(variable, variable.get_value())
+            return place[variable]
+
+        for node in toposort(outputs, blockers=inputs):
+            arguments = tuple(map(locate, node.inputs))
+            for index, output in enumerate(node.outputs):
+                key = (node.op, arguments, index)
+                fresh = key not in seen
+                place[output] = store(key)
+                if fresh:
+                    known = [self._slots[i] for i in arguments]
+                    function = _function(node, index, known)
+                    if all(value is not None for value in known):
+                        with np.errstate(all="ignore"):
+                            self._slots[place[output]] = function(*known)
+                    else:
+                        steps.append((function, arguments, place[output]))
+
+        self._results = [locate(output) for output in outputs]
+        last_use = {i: step for step, (_, arguments, _) in enumerate(steps) for i in arguments}
+        self._steps = [
+            (f, args, out, [i for i in args if last_use[i] == step and i not in self._results])
+            for step, (f, args, out) in enumerate(steps)
+        ]
+
+    def __call__(self, *arguments: Any) -> list[np.ndarray]:
+        slots = [*arguments, *self._slots[self._arity :]]
+        with np.errstate(all="ignore"):
+            for function, needs, result, spent in self._steps:
+                slots[result] = function(*[slots[i] for i in needs])
+                for i in spent:
+                    slots[i] = None
+        return [slots[i] for i in self._results]
+
+
+def _function(node: Any, index: int, known: Sequence[Any]) -> Callable[..., Any]:
+    """Return a NumPy function for one output of a node, whose constant arguments are `known`."""
+    op = node.op
+    if isinstance(op, Elemwise) and (function := _elementwise(op.scalar_op, known)):
+        return function
+    if isinstance(op, DimShuffle):
+        order = (*op.shuffle, *op.drop)
+        axes = (*(None if a == "x" else slice(None) for a in op.new_order), *(0,) * len(op.drop))
+        return lambda x: np.asarray(x).transpose(order)[axes]
+    if isinstance(op.core_op if isinstance(op, Blockwise) else op, Dot):
+        return _matmul
+    if isinstance(op, Alloc):
+        return lambda x, *shape: np.broadcast_to(x, shape)
+    if isinstance(op, Blockwise):
+        return _looped(node, index)
+    if isinstance(op, SpecifyShape | TypeCastingOp):
+        return lambda x, *shape: x
+
+    def perform(*arguments: Any) -> Any:
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        op.perform(node, list(arguments), storage)
+        return storage[index][0]
+
+    return perform
+
+
+def _looped(node: Any, index: int) -> Callable[..., Any]:
+    """Return a batched operation as a loop over its core, since its own `perform` compiles C."""
+    op = node.op
+    cores = [
+        variable.type.clone(shape=variable.type.shape[variable.ndim - len(signature) :])()
+        for variable, signature in zip(node.inputs, op.inputs_sig, strict=True)
+    ]
+    core = _function(op.core_op.make_node(*cores), index, [None] * len(cores))
+    result = ",".join(op.outputs_sig[index])
+    return np.vectorize(core, signature=f"{op.signature.partition('->')[0]}->({result})")
+
+
+def _elementwise(op: Any, known: Sequence[Any]) -> Callable[..., Any] | None:
+    if isinstance(op, ps.Pow) and known[1] is not None and np.all(known[1] == 2):
+        return lambda x, _: np.square(x)
+    if isinstance(op, ps.Cast):
+        return lambda x: np.asarray(x, op.o_type.dtype)
+    if isinstance(op, ps.Identity):
+        return np.asarray
+    if isinstance(op, ps.Second):
+        return lambda like, x: np.broadcast_arrays(like, x)[1]
+    if isinstance(op, ps.Clip):
+        return np.clip
+    if isinstance(op, ps.math.Softplus):
+        return lambda x: np.logaddexp(0.0, x)
+    if isinstance(op, ps.math.Log1mexp):
+        return lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    if not (spec := getattr(op, "nfunc_spec", None)):
+        return None
+    module, _, name = spec[0].rpartition(".")
+    function = getattr(importlib.import_module(module or "numpy"), name)
+    return function if len(known) == spec[1] else lambda *xs: functools.reduce(function, xs)
+
+
+def _matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Multiply matrices, as one product where a fixed matrix meets a batch of vectors."""
+    if a.ndim == b.ndim == 3:
+        if len(a) == 1 and b.shape[2] == 1:
+            return np.dot(b[:, :, 0], a[0].T)[:, :, None]
+        if len(b) == 1 and a.shape[1] == 1:
+            return np.dot(a[:, 0], b[0])[:, None]
+    return a @ b

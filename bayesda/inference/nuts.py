@@ -1,0 +1,90 @@
+"""NUTS through nutpie, on the model's log density in whitened coordinates."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from cachetools import LRUCache, cached
+from pytensor.graph.replace import graph_replace
+
+from bayesda.inference.batch import Target, structure_key
+from bayesda.inference.blocks import showing_progress
+from bayesda.inference.draws import Draws, diagnose
+from bayesda.inference.peaks import axis_scales, find_peaks, starting_points
+
+_MOST_DENSE = 40  # Measuring a full curvature takes size² evaluations.
+_TARGET_ACCEPT = (0.85, 0.97)
+
+
+def sample_nuts(
+    target: Target, draws: int, chains: int, rng: np.random.Generator, guide: Draws | None = None
+) -> Draws:
+    """Draw by NUTS, and once more with smaller steps if any transition diverged.
+
+    Chains start at random draws of `guide`, if given, so that R-hat sees every mode it found.
+    """
+    import nutpie
+
+    if target.size <= _MOST_DENSE:
+        peak = find_peaks(target, rng)[0]
+        origin, frame = peak.centre, peak.factor
+    else:
+        origin = starting_points(target, rng)[0]
+        frame = np.diag(axis_scales(target.log_density, origin))
+    if guide is None:
+        starts = rng.uniform(-1, 1, (64, target.size))
+    else:
+        starts = np.linalg.solve(frame, (target.unconstrain(guide.values) - origin).T).T.copy()
+
+    problem = target.problem
+    compiled = dataclasses.replace(
+        _compile(target), initial_point_func=lambda seed: starts[seed % len(starts)]
+    )
+    data = {**problem.inputs, **problem.rows, "origin": origin, "frame": frame}
+    used = {variable.name for variable in compiled.shared_var_keys}
+    compiled = compiled.with_data(**{k: v for k, v in data.items() if k in used})
+    for target_accept in _TARGET_ACCEPT:
+        trace = nutpie.sample(
+            compiled,
+            draws=draws,
+            tune=1000,
+            chains=chains,
+            seed=int(rng.integers(2**31)),
+            target_accept=target_accept,
+            adaptation="low_rank" if target.size > _MOST_DENSE else "diag",
+            progress_bar=showing_progress(),
+            save_warmup=False,
+        )
+        points = trace["posterior"]["whitened"].to_numpy()
+        if points.shape[:2] != (chains, draws) or np.isnan(points).any():
+            raise KeyboardInterrupt  # nutpie answers Ctrl-C by returning what it has.
+        stats = {k: trace["sample_stats"][k].to_numpy().ravel() for k in ("diverging", "energy")}
+        if not stats["diverging"].any():
+            break
+    values = target.constrain(origin + points.reshape(-1, target.size) @ frame.T)[0]
+    checked = diagnose(values.values(), chains, int(stats["diverging"].sum()))
+    return Draws(values, chains, "nuts", checked.passed, sample_stats=stats)
+
+
+@cached(LRUCache(16), key=lambda target: structure_key(target.problem), lock=threading.Lock())
+def _compile(target: Target) -> Any:
+    """Compile the log density as a function of ``whitened``, with all data left changeable."""
+    import nutpie
+
+    graph, size = target.graph, target.size
+    with pm.Model(model=None) as wrapper:
+        origin = pm.Data("origin", np.zeros(size), shape=(size,))
+        frame = pm.Data("frame", np.eye(size), shape=(size, size))
+        theta = origin + frame @ pm.Flat("whitened", shape=size)
+        replacements = {}
+        for name, rv in graph.free.items():
+            value = graph.model.rvs_to_values[rv]
+            part = theta[graph.slices[name]].reshape(graph.unconstrained[name].type.shape)
+            replacements[value] = value.type.filter_variable(part)
+        pm.Potential("density", pt.sum(graph_replace(graph.model.logp(), replacements)))
+    return nutpie.compile_pymc_model(wrapper)

@@ -1,0 +1,100 @@
+"""Climb from a model's starting points to the posterior's peaks, and measure their shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesda.errors import BayesdaError
+from bayesda.inference.batch import Target
+
+type LogDensity = Callable[[np.ndarray], np.ndarray]
+
+_STEP = 0.5  # Differences span half a standard deviation, which smooths over Laplace kinks.
+_LINE = 2.0 ** np.arange(-8, 3)
+_IRRELEVANT = 12.0  # Peaks with this many nats less mass than the best are dropped.
+
+
+@dataclass(frozen=True)
+class Peak:
+    """A local maximum, near which the posterior resembles ``centre + factor @ normal``."""
+
+    centre: np.ndarray
+    factor: np.ndarray
+    height: float
+
+    @property
+    def log_mass(self) -> float:
+        """The Laplace approximation of the peak's mass, up to a constant."""
+        return self.height + np.linalg.slogdet(self.factor)[1]
+
+
+def starting_points(target: Target, rng: np.random.Generator) -> np.ndarray:
+    """Return the model's starts at which the posterior density is positive, best first."""
+    starts = np.array([target.start(point) for point in target.problem.starts(rng)])
+    heights = target.log_density(starts)
+    if not np.isfinite(heights).any():
+        raise BayesdaError(
+            "The model gives these data zero probability at every starting point. Check that the "
+            "priors' parameters are valid, and that they and any signs allow the observed values."
+        )
+    return starts[np.argsort(-heights)[: np.isfinite(heights).sum()]]
+
+
+def find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
+    """Return the distinct peaks that hold some of the posterior, heaviest first."""
+    found = [climb(target.log_density, start) for start in starting_points(target, rng)]
+    found.sort(key=lambda peak: -peak.log_mass)
+    peaks = found[:1]
+    for peak in found[1:]:
+        gaps = [np.linalg.solve(other.factor, peak.centre - other.centre) for other in peaks]
+        if peak.log_mass > peaks[0].log_mass - _IRRELEVANT and min(g @ g for g in gaps) > 4:
+            peaks.append(peak)
+    return peaks
+
+
+def axis_scales(density: LogDensity, centre: np.ndarray) -> np.ndarray:
+    """Return the step along each axis over which the log density bends by about one."""
+    height, scales = density(centre[None])[0], np.full(len(centre), 0.05)
+    for _ in range(12):
+        sides = density(centre + np.vstack([np.diag(scales), -np.diag(scales)])).reshape(2, -1)
+        bend = np.abs(2 * height - sides.sum(axis=0))
+        change = np.clip(1 / np.sqrt(bend + 1e-12), np.where(np.isfinite(bend), 0.01, 0.2), 5)
+        scales = np.minimum(scales * change, 3.0)
+        if np.all((np.abs(np.log(change)) < 0.7) | (scales == 3.0)):
+            break
+    return scales
+
+
+def climb(density: LogDensity, centre: np.ndarray) -> Peak:
+    """Run Newton's method, with differences taken in the posterior's own current scale."""
+    size = len(centre)
+    factor, height = np.diag(axis_scales(density, centre)), density(centre[None])[0]
+    first, second = np.triu_indices(size, 1)
+    stencil = _STEP * np.vstack([np.eye(size), np.eye(size)[first] + np.eye(size)[second]])
+    stalled = 0
+    for _ in range(40):
+        offsets = stencil @ factor.T
+        up, down = density(centre + np.vstack([offsets, -offsets])).reshape(2, -1)
+        bend = (2 * height - up - down) / _STEP**2
+        if not np.isfinite(bend).all():
+            factor = factor * 0.4
+            continue
+        curvature = np.diag(bend[:size])
+        curvature[second, first] = (bend[size:] - bend[first] - bend[second]) / 2
+        strengths, axes = np.linalg.eigh(curvature)
+        strengths = np.maximum(np.abs(strengths), 0.04)
+        change = axes / np.sqrt(strengths)
+        factor = factor @ change
+        slope = change.T @ (up - down)[:size] / (2 * _STEP)
+        trials = centre + _LINE[:, None] * (factor @ slope)
+        heights = density(trials)
+        gain = heights.max() - height
+        if gain > 0:
+            centre, height = trials[heights.argmax()], heights.max()
+        stalled = stalled + 1 if gain < 0.1 else 0
+        if stalled and (stalled > 3 or np.abs(np.log(strengths)).max() < 0.7):
+            break
+    return Peak(centre, factor, height)

@@ -1,0 +1,40 @@
+"""Choose a sampler for a problem and run it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesda.errors import BayesdaError
+from bayesda.inference.batch import Target
+from bayesda.inference.draws import Draws, diagnose
+from bayesda.inference.exact import sample_exact
+from bayesda.inference.nuts import sample_nuts
+from bayesda.inference.population import sample_population
+
+SAMPLERS = ("auto", "exact", "population", "nuts")
+MOST_POPULATION = 32
+"""Beyond this many parameters, independent proposals are accepted too rarely to beat NUTS."""
+
+
+def sample(
+    target: Target, sampler: str, draws: int, chains: int, rng: np.random.Generator
+) -> Draws:
+    """Run the named sampler; ``"auto"`` takes the first that applies and passes its diagnostics."""
+    form = target.problem.conjugate() if sampler in ("auto", "exact") else None
+    if form is not None:
+        return sample_exact(target, form, draws, chains, rng)
+    if sampler == "exact":
+        raise BayesdaError(
+            "The exact sampler needs a model that is linear and Gaussian after its transform: one "
+            "power law on the log scale or a Box-Cox regression, with noise='normal', default "
+            "priors and no error bars. Use sampler='auto'."
+        )
+    if sampler == "nuts" or (sampler == "auto" and target.size > MOST_POPULATION):
+        return sample_nuts(target, draws, chains, rng)
+    first = sample_population(target, draws, chains, rng)
+    if first.converged or sampler == "population":
+        return first
+    second = sample_nuts(target, draws, chains, rng, guide=first)
+    if second.converged:
+        return second
+    return min(first, second, key=lambda run: diagnose(run.values.values(), chains).r_hat)

@@ -1,0 +1,275 @@
+"""Specifications of the power-law models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+from bayesda.data.expressions import Expression
+from bayesda.data.table import Table
+from bayesda.errors import BayesdaError, check_choice
+from bayesda.models import options
+from bayesda.models.base import Arrays, ModelSpec
+from bayesda.models.law.error_bars import check_errors
+from bayesda.models.law.problem import LawProblem
+from bayesda.models.law.settling import settle_law
+from bayesda.models.noise import LAWS, SCALES
+from bayesda.models.priors import PriorMap, check_priors
+
+CONSTRAINTS = ("hard", "soft", "free")
+MOST_TERMS = 6
+_PARAMETERS = (
+    "exponent",
+    "coefficient",
+    "intercept",
+    "lambda_free",
+    "lambda_constrained",
+    "lambda_reduced",
+    "slope",
+    "sigma",
+    "nu",
+    "boxcox_lambda",
+    "weight",
+    "power",
+    "group_sigma",
+)
+
+type Pins = Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LawSpec(ModelSpec):
+    """The options that every power-law model shares. `PowerLaw` documents them."""
+
+    response: str
+    predictors: Sequence[str] | None = None
+    _: KW_ONLY
+    constraint: str = "hard"
+    tolerance: float | Mapping[str, float] | Sequence[float] = 0.05
+    noise: str = "auto"
+    noise_scale: str = "log"
+    priors: PriorMap | None = None
+    fixed: Pins | Sequence[Pins | None] | None = None
+    linear: Sequence[str] | None = None
+    group: str | None = None
+    errors: Mapping[str, str | float] | None = None
+    exclude: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        options.name("response", self.response)
+        check_choice("constraint", self.constraint, CONSTRAINTS)
+        check_choice("noise", self.noise, ("auto", *LAWS))
+        check_choice("noise_scale", self.noise_scale, SCALES)
+        if self.group is not None:
+            options.name("group", self.group)
+        self._store(
+            predictors=options.names("predictors", self.predictors),
+            linear=options.names("linear", self.linear) or None,
+            exclude=options.names("exclude", self.exclude) or None,
+            tolerance=_check_tolerance(self.tolerance),
+            priors=check_priors(self.priors, _PARAMETERS),
+            fixed=_check_fixed(self.fixed, self.size),
+            errors=check_errors(self.errors),
+        )
+        if self.response in (*(self.predictors or ()), *(self.linear or ()), self.group):
+            raise BayesdaError(
+                f"{self.response!r} is the response, so it cannot also explain itself. "
+                "Take it out of the predictors, `linear` and `group`."
+            )
+
+    @property
+    def size(self) -> int:
+        """The number of terms or components."""
+        return 1
+
+    @property
+    def axis(self) -> str | None:
+        """The name of the posterior's dimension over terms or components, if it has one."""
+        return None
+
+    def pins(self, index: int) -> Pins:
+        """Return the pinned exponents of one term."""
+        return (self.fixed[index] if isinstance(self.fixed, Sequence) else self.fixed) or {}
+
+    def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
+        return settle_law(self, table)
+
+    def bind(self, table: Table, inputs: Arrays | None = None) -> LawProblem:
+        return LawProblem(self, table, inputs)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PowerLaw(LawSpec):
+    r"""One power law, :math:`y = c \prod_i x_i^{\beta_i}`, under a dimensional constraint.
+
+    The exponents have the dual-basis prior of Shen and Lin, *A Conjugate Model for Dimensional
+    Analysis*. With noise on the log scale, the law describes the median response.
+
+    Parameters
+    ----------
+    response
+        The column to explain.
+    predictors
+        Columns and constants. The default is all of them, less `exclude`, row numbers and flags.
+    constraint
+        ``"hard"``: the law is dimensionally homogeneous. ``"soft"``: to within `tolerance`.
+        ``"free"``: the units do not restrict it.
+    tolerance
+        The prior standard deviation of the gap in each dimension's exponent. One number, or one
+        per dimension as in ``{"length": 0.1}``.
+    noise
+        ``"normal"``, ``"laplace"`` or ``"student"``. ``"auto"`` takes Student-t where a quick fit
+        clearly prefers it, and otherwise normal.
+    noise_scale
+        ``"log"`` for errors in proportion to the response; ``"linear"`` for additive errors, which
+        allows zero and negative responses; ``"boxcox"`` to infer a scale between the two.
+    priors
+        Replacements for default priors, as in ``{"sigma": {"dist": "HalfNormal", "sigma": 0.1}}``.
+        ``"exponent[height]"`` names one exponent. Values are in SI.
+    fixed
+        Pinned exponents, as in ``{"diameter": 2}``.
+    linear
+        Dimensionless columns that enter as ``exp(slope * x)``, and so may be zero or negative.
+    group
+        A column of labels (rig, material). Each gets a partially pooled factor on the law.
+    errors
+        Known standard errors of the response, predictors or constants. Each is a column's name, a
+        quantity such as ``"0.2 mm"``, or a fraction such as ``"2%"``.
+    exclude
+        Columns to leave out of the default predictors.
+
+    Examples
+    --------
+    >>> PowerLaw("volume", ["diameter", "height"], constraint="soft")
+    PowerLaw(response='volume', predictors=('diameter', 'height'), constraint='soft')
+    """
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AdditivePowerLaw(LawSpec):
+    r"""A blend of power laws, :math:`y = F_0 (\sum_j s_j F_j T_j^m)^{1/m}`.
+
+    Each term :math:`T_j` is a power law with the response's dimension. ``power=1`` is Shen and
+    Lin's additive model; other powers give Churchill and Usagi's blend. It takes the options of
+    `PowerLaw`, where `fixed` may be a list with one dict a term, and these.
+
+    Parameters
+    ----------
+    terms
+        The number of terms.
+    signs
+        One of 1 and -1 (or ``"+"`` and ``"-"``) for each term. The default is all positive.
+    power
+        The blending power m. A positive one follows the largest term, a negative one the smallest.
+        ``"infer"`` tries both signs; ``"positive"`` and ``"negative"`` infer its size only.
+    factors
+        For each term, None or a dimensionless expression :math:`F_j` such as ``"cos(theta)"``.
+    multiplier
+        A dimensionless expression :math:`F_0` that multiplies the whole law.
+
+    Examples
+    --------
+    >>> AdditivePowerLaw("speed", terms=2, power="infer").noise
+    'laplace'
+    """
+
+    noise: str = "laplace"
+    terms: int = 2
+    signs: Sequence[Any] | None = None
+    power: float | str = 1
+    factors: Sequence[str | None] | None = None
+    multiplier: str | None = None
+
+    def __post_init__(self) -> None:
+        self._store(terms=options.whole("terms", self.terms, 1, MOST_TERMS))
+        super().__post_init__()
+        if isinstance(self.power, str):
+            check_choice("power", self.power, ("infer", "positive", "negative"))
+        elif options.number("power", self.power) == 0:
+            raise BayesdaError("A blending power of 0 is singular. Give another, or 'infer'.")
+        else:
+            self._store(power=float(self.power))
+        if self.signs is not None:
+            values = {1: 1, -1: -1, "+": 1, "-": -1}
+            signs = _per_term("signs", self.signs, self.terms)
+            if not all(isinstance(sign, str | int | float) and sign in values for sign in signs):
+                raise BayesdaError(f"Each of signs must be 1 or -1, not {self.signs!r}.")
+            self._store(signs=tuple(values[sign] for sign in signs))
+        if self.factors is not None:
+            self._store(factors=_per_term("factors", self.factors, self.terms))
+        for text in filter(None, (*(self.factors or ()), self.multiplier)):
+            Expression(text)
+
+    @property
+    def size(self) -> int:
+        return self.terms
+
+    @property
+    def axis(self) -> str:
+        return "term"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PowerLawMixture(LawSpec):
+    """Rows that each follow one of several power laws, with no label to say which.
+
+    It takes the options of `PowerLaw`, where `fixed` may be a list with one dict a component.
+    Each component has its own noise level. `membership` gives each row's probabilities.
+
+    Parameters
+    ----------
+    components
+        The number of laws.
+
+    Examples
+    --------
+    >>> PowerLawMixture("friction", ["reynolds"], components=2).constraint
+    'hard'
+    """
+
+    noise: str = "laplace"
+    components: int = 2
+
+    def __post_init__(self) -> None:
+        self._store(components=options.whole("components", self.components, 1, MOST_TERMS))
+        super().__post_init__()
+
+    @property
+    def size(self) -> int:
+        return self.components
+
+    @property
+    def axis(self) -> str:
+        return "component"
+
+
+def _per_term(option: str, values: Any, terms: int) -> tuple[Any, ...]:
+    if not hasattr(values, "__len__") or len(values) != terms:
+        raise BayesdaError(f"{option} needs one entry for each of {terms} terms, not {values!r}.")
+    return tuple(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _check_tolerance(tolerance: Any) -> Any:
+    if isinstance(tolerance, Mapping):
+        return {str(k): options.positive("tolerance", v) for k, v in tolerance.items()}
+    if isinstance(tolerance, list | tuple):
+        return tuple(options.positive("tolerance", value) for value in tolerance)
+    return options.positive("tolerance", tolerance)
+
+
+def _check_fixed(fixed: Any, terms: int) -> Any:
+    if fixed is None:
+        return None
+    if isinstance(fixed, list | tuple):
+        return tuple(_check_fixed(pins, 1) or {} for pins in _per_term("fixed", fixed, terms))
+    if not isinstance(fixed, Mapping):
+        raise BayesdaError("fixed must map predictors to exponents, as in {'diameter': 2}.")
+    if not any(isinstance(value, list | tuple) for value in fixed.values()):
+        return {k: options.number(f"The exponent of {k!r}", v) for k, v in fixed.items()} or None
+    each = {
+        k: _per_term(f"fixed[{k!r}]", v, terms) if isinstance(v, list | tuple) else (v,) * terms
+        for k, v in fixed.items()
+    }
+    by_term = [{k: v[j] for k, v in each.items() if v[j] is not None} for j in range(terms)]
+    return _check_fixed(by_term, terms)

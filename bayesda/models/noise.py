@@ -1,0 +1,213 @@
+"""Noise laws and the scales that they act on. Every regression model gets its likelihood here.
+
+A *component* is a dict that places the noise: ``location`` and ``spread`` on the noise scale,
+``size`` (the typical response in SI, which divides it first), and where they apply ``nu``,
+``boxcox_lambda``, ``shift`` (added to the response in SI) and ``weight`` (in a mixture).
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesda.models.base import OBSERVED, Tensor, Tensors
+from bayesda.models.predictive import Chance, Predictive
+from bayesda.models.priors import Priors
+from bayesda.models.transform import boxcox_tensor, inverse_boxcox
+
+NOISE_FLOOR = 1e-7
+"""Relative noise added in quadrature to ``sigma``, so that noise-free data have a posterior."""
+SCALES = ("log", "linear", "boxcox")
+
+
+@dataclass(frozen=True)
+class NoiseLaw:
+    """A symmetric distribution of unit scale. Each function's last argument is ``nu`` or None."""
+
+    log_density: Callable[[Any, Tensor, Tensor], tuple[Tensor, Tensor]]
+    """Given ``pytensor.tensor`` and a value, the part that depends on it and the constant."""
+    cdf: Callable[[np.ndarray, Any], np.ndarray]
+    quantile: Callable[[np.ndarray, Any], np.ndarray]
+    sample: Callable[[np.random.Generator, Any, Any], np.ndarray]
+    mean_exp: Callable[[np.ndarray], np.ndarray]
+    """The mean of ``exp(spread * noise)``, or NaN where it is infinite."""
+    variance: float = 1.0
+    """What a known error's variance is divided by, to add it to the squared spread."""
+
+
+LAWS = {
+    "normal": NoiseLaw(
+        lambda pt, z, nu: (-0.5 * pt.sqr(z), -0.5 * np.log(2 * np.pi)),
+        lambda z, nu: special.ndtr(z),
+        lambda u, nu: special.ndtri(u),
+        lambda rng, shape, nu: rng.standard_normal(shape),
+        lambda spread: np.exp(spread**2 / 2),
+    ),
+    "laplace": NoiseLaw(
+        lambda pt, z, nu: (-pt.abs(z), -np.log(2)),
+        lambda z, nu: np.where(z < 0, np.exp(-abs(z)) / 2, 1 - np.exp(-abs(z)) / 2),
+        lambda u, nu: np.sign(0.5 - u) * np.log(2 * np.minimum(u, 1 - u)),
+        lambda rng, shape, nu: rng.laplace(size=shape),
+        lambda spread: np.where(spread < 1, 1 / (1 - spread**2), np.nan),
+        variance=2.0,
+    ),
+    "student": NoiseLaw(
+        lambda pt, z, nu: (
+            -(nu + 1) / 2 * pt.log(1 + pt.sqr(z) / nu),
+            pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - 0.5 * pt.log(nu * np.pi),
+        ),
+        lambda z, nu: special.stdtr(nu, z),
+        lambda u, nu: special.stdtrit(nu, u),
+        lambda rng, shape, nu: rng.standard_t(nu, shape),
+        lambda spread: spread * np.nan,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A noise law on a scale, as a density of the untransformed response in SI."""
+
+    law: str
+    scale: str
+
+    def declare_shape(self, priors: Priors) -> Tensors:
+        """Declare the law's own parameters."""
+        if self.law != "student":
+            return {}
+        return {"nu": priors.declare("nu", "Gamma", alpha=2.0, beta=0.1)}
+
+    def log_density(self, y: Tensor, component: Tensors) -> Tensor:
+        """Return the log density of the response, Jacobian included."""
+        import pytensor.tensor as pt
+
+        size, spread = component["size"], component["spread"]
+        if "shift" in component:
+            y = y + component["shift"]
+        if self.scale == "linear":
+            value, jacobian = y / size, -pt.log(size)
+        else:
+            value, jacobian = pt.log(y / size), -pt.log(y)
+        if self.scale == "boxcox":
+            power = component["boxcox_lambda"]
+            value, jacobian = boxcox_tensor(value, power), jacobian + power * value
+        z = (value - component["location"]) / spread
+        kernel, constant = LAWS[self.law].log_density(pt, z, component.get("nu"))
+        return kernel + (constant - pt.log(spread)) + jacobian
+
+    def observe(self, y: Tensor, components: Sequence[Tensors]) -> Tensors:
+        """Declare the observed response: one component, or a mixture of several.
+
+        Returns the components as one flat dict, which is what `predictive` takes.
+        """
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        flat = {f"{k}:{j}": v for j, part in enumerate(components) for k, v in part.items()}
+
+        def logp(value: Tensor, *parameters: Tensor) -> Tensor:
+            parts = _components(dict(zip(flat, parameters, strict=True)))
+            if len(parts) == 1:
+                return self.log_density(value, parts[0])
+            top, ratios = scaled_exponentials(self.weighted_log_densities(value, parts))
+            return top + pt.log(pt.add(*ratios))
+
+        def random(*parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+            outputs = dict(zip(flat, parameters, strict=True))
+            return self.predictive(outputs, Chance(rng, size)).draws
+
+        pm.CustomDist(OBSERVED, *flat.values(), logp=logp, random=random, observed=y, dims="row")
+        return dict(flat)
+
+    def weighted_log_densities(self, y: Tensor, components: Sequence[Tensors]) -> list[Tensor]:
+        """Return the joint log density of the response and each component of a mixture."""
+        import pytensor.tensor as pt
+
+        return [pt.log(part["weight"]) + self.log_density(y, part) for part in components]
+
+    def predictive(self, outputs: Mapping[str, np.ndarray], chance: Chance | None) -> Predictive:
+        """Draw the response from `observe`'s outputs; without `chance`, leave the noise out."""
+        components = _components(outputs)
+        with np.errstate(all="ignore"):
+            parts = [self._realise(component, chance) for component in components]
+        if len(parts) == 1:
+            return parts[0]
+        weights = [component["weight"] for component in components]
+        chance = chance or Chance(np.random.default_rng(0), weights[0].shape, stratified=True)
+        u = chance.uniform()
+        chosen = sum((u > edge).astype(int) for edge in np.cumsum(weights, axis=0)[:-1])
+        return Predictive(
+            np.choose(chosen, [part.draws for part in parts]),
+            np.sum([w * part.means for w, part in zip(weights, parts, strict=True)], axis=0),
+            np.choose(chosen, [part.lost for part in parts]),
+        )
+
+    def _realise(self, component: Mapping[str, np.ndarray], chance: Chance | None) -> Predictive:
+        law, nu = LAWS[self.law], component.get("nu")
+        location, spread, size = component["location"], component["spread"], component["size"]
+        z: Any = 0.0
+        if chance is not None and chance.stratified:
+            z = law.quantile(chance.uniform(), nu)
+        elif chance is not None:
+            z = law.sample(chance.rng, chance.shape, nu)
+        value = location + spread * z
+        lost: Any = 0.0
+        if self.scale == "linear":
+            draws = size * value
+            means = size * location * (1.0 if nu is None else np.where(nu > 1, 1.0, np.nan))
+        elif self.scale == "log":
+            draws = size * np.exp(value)
+            means = size * np.exp(location) * law.mean_exp(spread)
+        else:
+            power = component["boxcox_lambda"]
+            lost = power * value <= -1
+            if chance is not None and lost.any():
+                value[lost] = _condition(law, component, z, lost)
+            draws = size * inverse_boxcox(value, power)
+            # For -1 <= λ < 0 the inverse has a pole that no noise law can integrate.
+            finite = (power < -1) | (power > 0 if nu is None else power * nu > 1)
+            finite = finite | ((power == 0) & np.isfinite(law.mean_exp(spread)))
+            means = np.where(finite, draws, np.nan)
+        shift = component.get("shift", 0.0)
+        return Predictive(draws - shift, (draws if chance is None else means) - shift, lost)
+
+
+def scaled_exponentials(logs: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Return the largest of some logarithms, and their exponentials divided by the largest."""
+    import pytensor.tensor as pt
+
+    top = functools.reduce(pt.maximum, logs)
+    return top, [pt.exp(value - top) for value in logs]
+
+
+def _components(flat: Mapping[str, Any]) -> list[dict[str, Any]]:
+    parts: dict[str, dict[str, Any]] = {}
+    for key in flat:
+        name, colon, index = key.partition(":")
+        if colon:
+            parts.setdefault(index, {})[name] = flat[key]
+    return list(parts.values())
+
+
+def _condition(
+    law: NoiseLaw, component: Mapping[str, np.ndarray], z: np.ndarray, lost: np.ndarray
+) -> np.ndarray:
+    """Move draws that fell outside the Box-Cox range to the same quantile of the part inside."""
+    location, spread, power, nu, z = (
+        np.broadcast_to(value, lost.shape)[lost]
+        for value in (
+            *(component[name] for name in ("location", "spread", "boxcox_lambda")),
+            component.get("nu", np.inf),
+            z,
+        )
+    )
+    side = np.sign(power)  # Reflect, so that the lost part is always the lower tail.
+    edge = side * (-1 / power - location) / spread
+    position = law.cdf(side * z, nu) / law.cdf(edge, nu)
+    inside = -law.quantile(position * law.cdf(-edge, nu), nu)
+    return location + side * spread * np.where(np.isfinite(inside), inside, edge + 1 / edge)

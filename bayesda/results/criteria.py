@@ -1,0 +1,187 @@
+"""LOO, WAIC and leave-one-group-out scores, in blocks of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
+from scipy.special import logsumexp
+
+from bayesda.errors import BayesdaError, warn
+from bayesda.inference.batch import Target, count, cut
+from bayesda.inference.blocks import run_blocks, slices
+from bayesda.inference.sampling import sample
+from bayesda.models.base import Arrays
+from bayesda.models.law.groups import NEW_GROUP
+from bayesda.results.prediction import affordable, spaced
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+_BLOCK_CELLS = 2**19
+_MOST_CELLS = 200_000_000
+# Smoothing cannot matter to a row whose largest weight is under this many times the mean weight.
+_FLAT = 4.0
+_ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
+_MOST_REFITS = {"exact": 100, "population": 8}
+_MOST_GROUPS = 200
+
+
+@dataclass(kw_only=True, repr=False)
+class ELPDDataWAIC(ELPDData):
+    """WAIC in the form that ``az.compare`` takes."""
+
+    _kind: ClassVar[str] = "waic"
+
+
+def _by_blocks(fit: Fit, function: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, int]:
+    """Apply a function to the log likelihood (rows by draws); also return the draws used."""
+    target, rows = fit.target, fit.problem.rows
+    used = affordable(count(fit.draws.values), count(rows), _MOST_CELLS, least=500)
+    values = spaced(fit.draws.values, used)
+
+    def apply(block: slice) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return function(target.pointwise(values, cut(rows, block)))
+
+    return np.hstack(run_blocks(apply, slices(count(rows), max(_BLOCK_CELLS // used, 1)))), used
+
+
+def _fields(
+    elpd: np.ndarray, lppd: np.ndarray, draws: int, labels: Any, dim: str
+) -> dict[str, Any]:
+    return {
+        "elpd": float(elpd.sum()),
+        "se": float(np.sqrt(len(elpd) * elpd.var())),
+        "p": float((lppd - elpd).sum()),
+        "n_samples": draws,
+        "n_data_points": len(elpd),
+        "scale": "log",
+        "good_k": min(1 - 1 / np.log10(max(draws, 11)), 0.7),
+        "elpd_i": xr.DataArray(elpd, coords={dim: labels}, dims=dim),
+    }
+
+
+def _log_mean_exp(values: np.ndarray) -> np.ndarray:
+    return logsumexp(values, axis=-1) - np.log(values.shape[-1])
+
+
+def waic_terms(log_likelihood: np.ndarray) -> np.ndarray:
+    """Return each row's WAIC elpd and log predictive density, from rows by draws."""
+    top = log_likelihood.max(axis=1)
+    lppd = top + np.log(np.exp(log_likelihood - top[:, None]).mean(axis=1))
+    return np.array([lppd - log_likelihood.var(axis=1, ddof=1), lppd])
+
+
+def waic(fit: Fit) -> ELPDData:
+    """Return WAIC. Its `warning` is set where a row's log likelihood has a variance above 0.4."""
+    (elpd, lppd), draws = _by_blocks(fit, waic_terms)
+    fields = _fields(elpd, lppd, draws, fit.data.rows, "row")
+    return ELPDDataWAIC(**fields, warning=bool((lppd - elpd).max() > 0.4))
+
+
+def _loo_terms(log_likelihood: np.ndarray, flat: float, r_eff: float) -> np.ndarray:
+    """Return each row's LOO elpd, log predictive density and Pareto k (0 where it is flat)."""
+    low = log_likelihood.min(axis=1)
+    weights = np.exp(low[:, None] - log_likelihood)
+    mean_weight = weights.mean(axis=1)
+    elpd, k = low - np.log(mean_weight), np.zeros(len(low))
+    lppd = low + np.log(np.reciprocal(weights, out=weights).mean(axis=1))
+    for i in np.flatnonzero(~(mean_weight * flat >= 1)):
+        row = log_likelihood[i]
+        if not np.isfinite(lppd[i]):
+            lppd[i] = _log_mean_exp(row)
+        try:
+            smoothed, k[i] = array_stats.psislw(row, r_eff=r_eff)
+        except ValueError:  # The tail is all ties, or too short: nothing to smooth.
+            k[i] = np.nan
+            continue
+        terms = smoothed + row
+        elpd[i] = terms.max() + np.log(np.exp(terms - terms.max()).sum())
+    return np.array([elpd, lppd, np.where(np.isnan(k), np.where(mean_weight > 0.1, 0, np.inf), k)])
+
+
+def _without(fit: Fit, rows: np.ndarray) -> Arrays:
+    """Return draws from the posterior without some rows, under the same priors."""
+    keep = np.ones(len(fit.data), bool)
+    keep[rows] = False
+    rng = np.random.default_rng([fit.seed, int(rows[0])])
+    return sample(Target(fit.problem.take(keep)), "auto", 1000, 4, rng).values
+
+
+def loo(fit: Fit) -> ELPDData:
+    """Return PSIS-LOO, refitting without the rows for which importance sampling fails."""
+    problem = fit.problem
+    flat = 1.0 if len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
+    r_eff = 1.0 if fit.sampler == "exact" else 0.6
+    (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
+    good_k = _fields(elpd, lppd, draws, fit.data.rows, "row")["good_k"]
+    k[problem.fragile_rows()] = np.inf
+    unsafe = np.argsort(-k)[: np.sum(k > good_k)]
+    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) * fit.converged]:
+        held_out = cut(problem.rows, slice(row, row + 1))
+        elpd[row] = _log_mean_exp(fit.target.pointwise(_without(fit, np.array([row])), held_out))[0]
+        k[row] = 0
+    if len(left := np.flatnonzero(k > good_k)):
+        warn(
+            f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
+            "Check those rows, or use a simpler model or Student-t noise."
+        )
+    fields = _fields(elpd, lppd, draws, fit.data.rows, "row")
+    like = fields["elpd_i"]
+    return ELPDDataLOO(
+        **fields,
+        warning=bool(len(left)),
+        pareto_k=like.copy(data=k),
+        p_loo_i=like.copy(data=lppd - elpd),
+    )
+
+
+def loo_by_group(fit: Fit, column: str) -> ELPDData:
+    """Return each group's joint log predictive density under a fit to the other groups."""
+    fit.data.require(column)
+    index, labels = pd.factorize(fit.data.labels(column))
+    if not 1 < len(labels) <= _MOST_GROUPS:
+        raise BayesdaError(
+            f"{column!r} has {len(labels)} distinct values, and leaving one group out takes 2 to "
+            f"{_MOST_GROUPS}. Choose a column of labels, or use plain LOO."
+        )
+    target, scores = fit.target, []
+    for group in range(len(labels)):
+        members = np.flatnonzero(index == group)
+        rows, values = cut(fit.problem.rows, members), _without(fit, members)
+        own = _log_mean_exp(target.pointwise(spaced(fit.draws.values, 1000), rows).sum(axis=0))
+        if getattr(fit.settled, "group", None) == column:
+            joint = _over_new_group(
+                target, spaced(values, 200), rows, len(fit.problem.coords["group"])
+            )
+        else:
+            joint = target.pointwise(values, rows).sum(axis=0)
+        scores.append((_log_mean_exp(joint), own))
+    elpd, lppd = np.array(scores).T
+    fields = _fields(elpd, lppd, count(fit.draws.values), list(labels), "group")
+    return ELPDDataLOOKFold(**fields, warning=False, n_folds=len(labels))
+
+
+def _over_new_group(target: Target, values: Arrays, rows: Arrays, unseen: int) -> np.ndarray:
+    """Return each draw's log likelihood of some rows, integrated over a new group's effect."""
+    rows = rows | {"group_index": np.full(count(rows), unseen)}
+    draws, nodes = count(values), 41
+    repeated = cut(values, np.repeat(np.arange(draws), nodes))
+    centre, reach = np.zeros(draws), np.full(draws, 40.0)
+    for _ in range(10):  # Zoom in on each draw's peak, which many rows can make very narrow.
+        grid = centre[:, None] + reach[:, None] * np.linspace(-1, 1, nodes)
+        heights = target.pointwise(repeated | {NEW_GROUP: grid.ravel()}, rows).sum(axis=0)
+        heights = heights.reshape(grid.shape) - (grid**2 + np.log(2 * np.pi)) / 2
+        step, matters = grid[:, 1] - grid[:, 0], heights >= heights.max(axis=1, keepdims=True) - 12
+        if matters.sum(axis=1).min() > nodes // 3:
+            break
+        low, high = np.where(matters, grid, np.inf).min(1), np.where(matters, grid, -np.inf).max(1)
+        centre, reach = (low + high) / 2, (high - low) / 2 + step
+    return logsumexp(heights, axis=1) + np.log(step)

@@ -1,0 +1,104 @@
+"""The part of a fit's summary that depends on the kind of model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesda.errors import BayesdaError
+
+if TYPE_CHECKING:
+    import sympy
+
+    from bayesda.results.fit import Fit
+
+_FALSE_ALARMS = 0.02  # The chance that data with nothing wrong have a row called an outlier.
+
+
+class Description(ABC):
+    """Puts one kind of fit into words."""
+
+    has_band = True
+    """Whether the summary reports errors, band coverage and worst rows."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+    @abstractmethod
+    def title(self) -> str:
+        """Return one line that says what was fitted."""
+
+    @abstractmethod
+    def headline(self) -> list[str]:
+        """Return the finding: the lines that follow the title."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
+        """Return the draws of each parameter worth showing, with a short remark, by its label."""
+
+    def details(self, ci_prob: float) -> list[str]:
+        """Return further lines, to follow the table of parameters."""
+        return []
+
+    def problems(self) -> list[str]:
+        """Return reasons not to rely on the fit. This runs on every fit, so it must be quick."""
+        return []
+
+    def facts(self) -> dict[str, Any]:
+        """Return further JSON values for `Summary.to_dict`."""
+        return {}
+
+    @property
+    def multiplicative(self) -> bool:
+        """Whether a row's miss is better measured as a ratio than as a difference."""
+        return getattr(self.fit.settled, "noise_scale", "linear") != "linear"
+
+    def outlier_score(self) -> float:
+        """Return the residual score that a row must pass to be named."""
+        chance = _FALSE_ALARMS / len(self.fit.data)
+        if getattr(self.fit.settled, "noise", None) == "laplace":
+            return float(np.log(chance) / np.log(0.3173))
+        return float(-ndtri(chance / 2))
+
+    def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
+        """Return the law. See `Fit.equation`."""
+        raise BayesdaError(f"A {type(self.fit.model).__name__} has no equation. See its summary.")
+
+    def expression(self) -> sympy.Expr:
+        """Return the law in SI. See `Fit.expression`."""
+        raise BayesdaError(f"A {type(self.fit.model).__name__} has no expression. See its summary.")
+
+    def noise_parameters(self) -> dict[str, tuple[np.ndarray, str]]:
+        """Return the shared noise parameters that this fit has, for `parameters`."""
+        fit, shown = self.fit, {}
+        scale = getattr(fit.settled, "noise_scale", "boxcox")
+        sigma, unit = fit.variables["sigma"], fit.data.units[fit.problem.response]
+        remark = f"noise scale, on the {'log' if scale == 'log' else 'Box-Cox'} scale"
+        if scale == "linear":
+            sigma = sigma / unit.scale
+            remark = f"noise scale, in {unit.text}" if unit.text else "noise scale"
+        if sigma.ndim == 1:
+            shown["sigma"] = (sigma, remark)
+        else:
+            shown |= {f"sigma[{j}]": (column, remark) for j, column in enumerate(sigma.T)}
+        for name, meaning in (("nu", "degrees of freedom"), ("boxcox_lambda", "Box-Cox power")):
+            if name in fit.variables:
+                shown[name] = (fit.variables[name], meaning)
+        return shown
+
+
+def describe(fit: Fit) -> Description:
+    """Return the description that suits a fit's model."""
+    match type(fit.settled).__name__:
+        case "Correlation":
+            from bayesda.results.correlation import CorrelationDescription
+
+            return CorrelationDescription(fit)
+        case _:
+            from bayesda.results.law.description import LawDescription
+
+            return LawDescription(fit)

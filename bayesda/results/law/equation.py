@@ -1,0 +1,146 @@
+"""One law that stands for a power-law fit's posterior, and its written forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesda.data.expressions import Expression
+from bayesda.errors import BayesdaError
+from bayesda.models.law.problem import LawProblem
+from bayesda.models.law.search import Estimate, Rough
+from bayesda.models.robust import thinned
+from bayesda.results.notation import Notation
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+
+def law_problem(fit: Fit) -> LawProblem:
+    """Return a fit's problem, refusing any fit that is not of a power-law model."""
+    if not isinstance(getattr(fit, "problem", None), LawProblem):
+        kind = type(getattr(fit, "model", fit)).__name__
+        raise BayesdaError(f"This needs a fit of a power-law model, not a {kind}.")
+    return fit.problem  # type: ignore[return-value]
+
+
+def term_draws(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return intercepts (draws by terms), coefficients (by features too) and blending powers."""
+    variables, terms = fit.variables, law_problem(fit).spec.size
+    levels = variables["intercept"].reshape(-1, terms)
+    parts = [variables[name] for name in ("exponent", "slope") if name in variables]
+    coefficients = np.concatenate([part.reshape(*levels.shape, -1) for part in parts], axis=2)
+    return levels, coefficients, variables.get("power", np.ones(len(levels)))
+
+
+def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
+    """Return the posterior mean exponents, rounded, with the intercepts that then fit best.
+
+    A lone term's features are centred, so its mean intercept already does. The terms of a sum are
+    refitted to the posterior median of the law.
+    """
+    problem = law_problem(fit)
+    levels, coefficients, power = term_draws(fit)
+    mean, split = coefficients.mean(axis=0), len(problem.predictors)
+    mean[:, :split] = np.vectorize(rounding, otypes=[float])(mean[:, :split])
+    blend = rounding(power.mean()) if isinstance(problem.power, str) else float(problem.power)
+    law = Estimate(levels.mean(axis=0), mean, blend)
+    if problem.spec.size == 1 or problem.is_mixture:
+        return law
+    from scipy.optimize import least_squares
+
+    rough = Rough(problem, thinned(len(fit.data), 500))
+    some = np.linspace(0, len(levels) - 1, 200).astype(int)
+    curves = [rough.evaluate(Estimate(levels[i], coefficients[i], power[i]))[1] for i in some]
+    rough.y = np.median(curves, axis=0)
+    refit = least_squares(
+        lambda a: np.nan_to_num(rough.linearise(replace(law, levels=a))[0]), law.levels, gtol=1e-12
+    )
+    return replace(law, levels=refit.x)
+
+
+def _log_coefficients(problem: LawProblem, law: Estimate) -> np.ndarray:
+    """Return the logarithm of each term's coefficient in SI."""
+    return np.log(problem.inputs["size"]) + law.levels - law.coefficients @ problem.inputs["centre"]
+
+
+def write_sides(fit: Fit, notation: Notation) -> list[str]:
+    """Return the law's right-hand side: one, or one for each component of a mixture."""
+    problem, n = law_problem(fit), notation
+    law, terms = point_law(fit, n.round), []
+    for log_coefficient, row in zip(_log_coefficients(problem, law), law.coefficients, strict=True):
+        pieces = []
+        for name, value, centre in zip(
+            problem.features, row, problem.inputs["centre"], strict=True
+        ):
+            piece, scale = n.ratio_scale(name)
+            if name in problem.linear:
+                slope = float(f"{value * scale:.{n.digits}g}")
+                log_coefficient += (value - slope / scale) * centre
+                pieces.append(n.call("exp", n.product([n.number(slope), piece])))
+            elif value:
+                log_coefficient += value * np.log(scale)
+                pieces.append(n.power(piece, value))
+        coefficient = np.exp(log_coefficient) / n.units[problem.response].scale
+        terms.append(n.product([n.number(coefficient), *pieces]))
+
+    plain = len(terms) == 1 and not problem.is_signed
+    if law.power != 1 and not plain:
+        terms = [n.power(n.group(term), law.power) for term in terms]
+    for j, (sign, factor) in enumerate(zip(problem.signs, problem.factors, strict=True)):
+        term = terms[j] if factor is None else n.product([terms[j], _factor(n, factor)])
+        # In a spreadsheet, a leading minus binds tighter than a power.
+        terms[j] = term if sign > 0 else f"-{n.group(term) if law.power != 1 else term}"
+    if problem.is_mixture:
+        return terms
+    side = n.total(terms)
+    if law.power != 1 and not plain:
+        side = n.root(side, law.power)
+    elif len(terms) > 1 and (problem.multiplier or problem.sign < 0):
+        side = n.group(side)
+    if outer := "-1" if problem.sign < 0 else problem.multiplier:
+        simple = outer == "-1" and plain
+        side = f"-{side}" if simple else n.product([_factor(n, outer), side])
+    return [side]
+
+
+def _factor(notation: Notation, text: str) -> str:
+    written = notation.expression(text)
+    return notation.group(written) if written[0] == "-" else written
+
+
+def to_sympy(fit: Fit) -> Any:
+    """Return the law in SI; for a mixture, a tuple of its components' laws."""
+    import sympy
+
+    def exact(value: float) -> Any:
+        simple = Fraction(value).limit_denominator(100)
+        return sympy.Rational(simple) if abs(simple - value) < 1e-12 else sympy.Float(value)
+
+    problem, law = law_problem(fit), point_law(fit)
+    terms = [
+        sympy.Mul(
+            sympy.exp(sympy.Float(log_coefficient)),
+            *(
+                sympy.exp(value * sympy.Symbol(name))
+                if name in problem.linear
+                else sympy.Symbol(name) ** exact(value)
+                for name, value in zip(problem.features, row, strict=True)
+            ),
+        )
+        for log_coefficient, row in zip(
+            _log_coefficients(problem, law), law.coefficients, strict=True
+        )
+    ]
+    if problem.is_mixture:
+        return sympy.Tuple(*terms)
+    power = exact(law.power if len(terms) > 1 or problem.is_signed else 1.0)
+    factors = [
+        Expression(text or "1").to_sympy() for text in (*problem.factors, problem.multiplier)
+    ]
+    total = sum(s * f * t**power for s, f, t in zip(problem.signs, factors, terms, strict=False))
+    return problem.sign * factors[-1] * total ** (1 / power)

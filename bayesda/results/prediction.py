@@ -1,0 +1,177 @@
+"""Predictions for new rows, and for the rows that were fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.data.units import Unit
+from bayesda.errors import check_choice, warn
+from bayesda.inference.batch import count, cut
+from bayesda.inference.blocks import run_blocks, slices, working
+from bayesda.models import options
+from bayesda.models.base import Arrays
+from bayesda.models.predictive import Chance
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+_BLOCK_CELLS = 2**18
+_MOST_CELLS = 100_000_000
+_NO_MEAN = 0.01  # The share of draws without a mean, above which the mean is NaN.
+_NOTABLE_LOSS = 0.001
+_ONE_SIGMA = 0.158655
+
+
+def spaced(values: Arrays, wanted: int) -> Arrays:
+    """Return `wanted` evenly spaced draws."""
+    return cut(values, np.arange(wanted) * count(values) // wanted)
+
+
+def affordable(draws: int, rows: int, cells: int = _MOST_CELLS, least: int = 400) -> int:
+    """Return how many draws to use, so that long tables take time in proportion to their rows."""
+    return min(draws, max(least, cells // max(rows, 1)))
+
+
+def quantiles(
+    parts: Sequence[tuple[Fit, float, Arrays]],
+    probabilities: Sequence[float],
+    *,
+    noise: bool = True,
+    draws: int | None = None,
+    unit: Unit | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Summarise the predictive mixture of some (fit, weight, encoded rows), in the response's unit.
+
+    Returns the quantiles (rows by probabilities), the means, and the share of each row's
+    predictive mass that fell where the model is undefined.
+    """
+    first, length = parts[0][0], count(parts[0][2])
+    unit = unit or first.data.units[first.problem.response]
+    total = draws or affordable(max(count(first.draws.values), 4000), length)
+    members = [
+        (fit, fit.target, spaced(fit.draws.values, round(weight * total)), rows)
+        for fit, weight, rows in parts
+        if round(weight * total)
+    ]
+
+    def summarise(block: slice) -> np.ndarray:
+        pieces = []
+        for fit, target, values, rows in members:
+            chance = Chance(np.random.default_rng(0), (count(values), 1), stratified=True)
+            outputs = target.outputs(values, cut(rows, block))
+            made = fit.problem.predictive(outputs, chance if noise else None)
+            shape = (count(values), block.stop - block.start)
+            pieces.append([np.broadcast_to(a, shape) for a in (made.draws, made.means, made.lost)])
+        sample, means, lost = (
+            np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+            for arrays in zip(*pieces, strict=True)
+        )
+        with np.errstate(all="ignore"):
+            undefined = np.isnan(sample)
+            means = unit.from_si(sample) if unit.decibel else means
+            exists = np.isfinite(means)
+            mean = np.where(exists, means, 0).sum(axis=0) / exists.sum(axis=0)
+            mean[(~exists & ~undefined).mean(axis=0) > _NO_MEAN] = np.nan
+            return np.column_stack(
+                [
+                    unit.from_si(_sorted_quantiles(sample, undefined.sum(axis=0), probabilities)),
+                    mean if unit.decibel else unit.from_si(mean),
+                    np.logical_or(lost, undefined).mean(axis=0),
+                ]
+            )
+
+    blocks = run_blocks(summarise, slices(length, max(_BLOCK_CELLS // total, 1)))
+    result = np.vstack([np.empty((0, len(probabilities) + 2)), *blocks])
+    return result[:, :-2], result[:, -2], result[:, -1]
+
+
+def _sorted_quantiles(
+    sample: np.ndarray, undefined: np.ndarray, probabilities: Sequence[float]
+) -> np.ndarray:
+    """Return quantiles of each column, leaving its NaN out (`np.nanquantile` loops in Python)."""
+    ordered = np.array(sample.T, order="C")
+    ordered.sort(axis=1)
+    last = np.maximum(len(sample) - undefined - 1, 0)[:, None]
+    position = np.clip((last + 1) * np.asarray(probabilities) - 0.5, 0, last)
+    low, high = (
+        np.take_along_axis(ordered, f(position).astype(int), 1) for f in (np.floor, np.ceil)
+    )
+    return np.where(np.isfinite(high - low), low + (high - low) * (position % 1), high)
+
+
+def predict(
+    weighted: Sequence[tuple[Fit, float]], new: Any, ci_prob: float, kind: str, unit: Unit
+) -> pd.DataFrame:
+    """Predict from one fit, or from a weighted mixture of several. See `Fit.predict`."""
+    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    check_choice("kind", kind, ("observation", "law"))
+    tables = [fit.problem.new_rows(new) for fit, _ in weighted]
+    parts = [
+        (fit, weight, fit.problem.encode(table, observed=False))
+        for (fit, weight), table in zip(weighted, tables, strict=True)
+    ]
+    with working("Predicting"):
+        levels, mean, lost = quantiles(
+            parts, (0.5, tail, 1 - tail), noise=kind == "observation", unit=unit
+        )
+    flags = [fit.problem.extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)]
+    table = tables[0]
+    result = pd.DataFrame(
+        {"median": levels[:, 0], "mean": mean, "lower": levels[:, 1], "upper": levels[:, 2]},
+        index=new.index if isinstance(new, pd.DataFrame) and len(new) == len(table) else None,
+    )
+    result["extrapolated"] = np.any(flags, axis=0)
+    result.attrs["unit"] = unit.text
+    result.attrs["most_mass_lost"] = float(lost.max(initial=0))
+    if len(blank := np.flatnonzero(np.isnan(levels[:, 0]))):
+        warn(
+            f"No prediction for {table.describe_rows(blank)}: a value is missing, or the law is "
+            "undefined there."
+        )
+    if len(cut_off := np.flatnonzero((lost > _NOTABLE_LOSS) & ~np.isnan(levels[:, 0]))):
+        warn(
+            f"At {table.describe_rows(cut_off)}, up to {lost[cut_off].max():.1%} of the prediction "
+            "is out of the model's range. The figures are conditional on being in range."
+        )
+    return result
+
+
+def residuals(fit: Fit) -> pd.DataFrame:
+    """Compare each fitted row with its prediction. See `Fit.residuals`."""
+    problem, table = fit.problem, fit.data
+    unit, y = table.units[problem.response], problem.rows["y"]
+    with working("Checking rows"):
+        levels = quantiles(
+            [(fit, 1.0, problem.rows)],
+            (0.5, 0.025, 0.975, _ONE_SIGMA, 1 - _ONE_SIGMA),
+            draws=affordable(4000, len(y), _MOST_CELLS // 10, least=120),
+        )[0]
+    value, (middle, below, above) = y, unit.to_si(levels[:, [0, 3, 4]]).T
+    with np.errstate(all="ignore"):
+        if fit.description.multiplicative:
+            value, middle, below, above = np.log([value, middle, below, above])
+        score = (value - middle) / np.where(value > middle, above - middle, middle - below)
+    columns = {"observed": table[problem.response], "median": levels[:, 0]}
+    columns |= {"lower": levels[:, 1], "upper": levels[:, 2], "score": score}
+    if table.lines is not None:
+        columns = {"line": table.lines, **columns}
+    frame = pd.DataFrame({name: np.asarray(column) for name, column in columns.items()})
+    return frame.set_axis(pd.Index(table.rows, name="row"))
+
+
+def replicate(fit: Fit, draws: int | None = None) -> np.ndarray:
+    """Return posterior predictive data sets in SI, as draws by rows."""
+    values = fit.draws.values if draws is None else spaced(fit.draws.values, draws)
+    target, rows, total = fit.target, fit.problem.rows, count(values)
+
+    def simulate(block: slice) -> np.ndarray:
+        shape = (total, block.stop - block.start)
+        chance = Chance(np.random.default_rng([fit.seed, block.start]), shape)
+        made = fit.problem.predictive(target.outputs(values, cut(rows, block)), chance)
+        return np.broadcast_to(made.draws, shape)
+
+    return np.hstack(run_blocks(simulate, slices(count(rows), max(_BLOCK_CELLS // total, 1))))

@@ -1,0 +1,174 @@
+"""A fit in words and one table, ready for an engineering report."""
+
+from __future__ import annotations
+
+import html
+import json
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.inference.batch import count
+from bayesda.models import options
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+_WORST = 3
+_WIDTH = 100
+
+
+class Summary(str):
+    """A fit's summary. It is the text itself, and carries the figures behind it.
+
+    Attributes
+    ----------
+    parameters : DataFrame
+        Unrounded ``mean``, ``sd``, ``lower`` and ``upper`` of each parameter, and a ``remark``.
+    """
+
+    parameters: pd.DataFrame
+    _facts: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the figures as JSON values."""
+        return jsonable(self._facts | {"parameters": self.parameters.to_dict("index")})
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return preformatted(self)
+
+
+def preformatted(text: str) -> str:
+    """Return text as HTML in which markup, and dollar signs in a notebook, stay text."""
+    return f'<pre class="tex2jax_ignore" style="line-height:1.3">{html.escape(text)}</pre>'
+
+
+def jsonable(value: Any) -> Any:
+    """Return a value in plain JSON types, with None for whatever is not finite."""
+    text = json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    return json.loads(text, parse_constant=lambda _: None)
+
+
+def paragraphs(lines: Iterable[str]) -> str:
+    """Join lines, wrapping each long one with a hanging indent. Indented lines stay whole."""
+    return "\n".join(
+        line
+        if line.startswith(" ") or "\n" in line
+        else textwrap.fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for line in lines
+    )
+
+
+def summarise(fit: Fit, ci_prob: float) -> Summary:
+    """Return a fit's summary."""
+    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    description = fit.description
+    with np.errstate(all="ignore"):
+        parameters = pd.DataFrame.from_dict(
+            {
+                label: (draws.mean(), draws.std(), *np.quantile(draws, [tail, 1 - tail]), remark)
+                for label, (draws, remark) in description.parameters().items()
+            },
+            orient="index",
+            columns=["mean", "sd", "lower", "upper", "remark"],
+        )
+    notes = [*fit.problem.notes, *fit.data.notes]
+    facts = {
+        "model": repr(fit.settled),
+        "response": fit.problem.response,
+        "unit": fit.data.units[fit.problem.response].text,
+        "rows": len(fit.data),
+        "ci_prob": ci_prob,
+        "sampler": fit.sampler,
+        "converged": fit.converged,
+        "diagnostics": vars(fit.diagnostics),
+        "log_evidence": fit.log_evidence,
+        "warnings": fit.problems,
+        "notes": notes,
+        **description.facts(),
+    }
+    accuracy = _accuracy(fit, facts) if description.has_band else []
+    sampling = (
+        f"Sampler: {fit.sampler}, {count(fit.draws.values)} draws; {fit.diagnostics}; "
+        f"{'converged' if fit.converged else 'NOT converged'}."
+    )
+    sections = [
+        [f"WARNING: {problem}" for problem in fit.problems],
+        [description.title(), *description.headline()],
+        [_table(parameters, ci_prob)],
+        description.details(ci_prob),
+        accuracy,
+        [sampling, *(f"Note: {note}" for note in notes)],
+    ]
+    summary = Summary("\n\n".join(paragraphs(lines) for lines in sections if lines))
+    summary.parameters, summary._facts = parameters, facts
+    return summary
+
+
+def _table(parameters: pd.DataFrame, ci_prob: float) -> str:
+    """Lay the parameters out, each to the precision that its uncertainty warrants."""
+    lines = [("", "mean", "sd", f"{100 * ci_prob:g}% interval", "")]
+    for label, (mean, sd, lower, upper, remark) in parameters.iterrows():
+        if sd <= 1e-12 * max(abs(mean), 1e-3 * (abs(mean) < 1e-14) * ("exponent" in str(label))):
+            lines.append((str(label), f"{mean:.6g}" if abs(mean) > 1e-14 else "0", "", "", remark))
+            continue
+        size = max(abs(lower), abs(upper))
+        digits = int(np.clip(np.nan_to_num(np.log10(size / sd)) + 2.3, 3, 8))
+        interval = f"{lower:.{digits}g} to {upper:.{digits}g}"
+        lines.append((str(label), f"{mean:.{digits}g}", f"{sd:.2g}", interval, remark))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        f"  {a:<{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}  {d:>{widths[3]}}  {e}".rstrip()
+        for a, b, c, d, e in lines
+    )
+
+
+def _accuracy(fit: Fit, facts: dict[str, Any]) -> list[str]:
+    """Return lines on the errors, the band and the worst rows, and add their figures to `facts`."""
+    rows, outliers = fit.residuals(), fit.outliers()
+    unit = fit.data.units[fit.problem.response]
+    suffix = f" {unit.text}" if unit.text else ""
+    observed, median, lower, upper = (
+        rows[["observed", "median", "lower", "upper"]].to_numpy(float).T
+    )
+    if (fit.problem.rows["y"] > 0).all() and not (unit.offset or unit.decibel):
+        misses = np.abs(observed / median - 1)
+        reach = np.nanmedian([lower / median - 1, upper / median - 1], axis=1)
+        facts["percent_error"] = {
+            "median": 100 * np.nanmedian(misses),
+            "max": 100 * np.nanmax(misses),
+        }
+        error = f"median {_percent(np.nanmedian(misses))}, largest {_percent(np.nanmax(misses))}"
+        band = f"-{_percent(-reach[0])} to +{_percent(reach[1])}"
+    else:
+        misses = np.abs(observed - median)
+        error = (
+            f"median {np.nanmedian(misses):.3g}{suffix}, largest {np.nanmax(misses):.3g}{suffix}"
+        )
+        band = f"±{np.nanmedian(upper - lower) / 2:.3g}{suffix}"
+    covered = int(np.sum((lower <= observed) & (observed <= upper)))
+    facts |= {"rows_in_band": covered, "outliers": outliers.reset_index().to_dict("records")}
+    lines = [
+        f"Error on the data: {error}.",
+        f"The 95% band (typically {band}) covers {covered} of {len(rows)} rows "
+        f"({covered / len(rows):.0%}).",
+    ]
+    order = np.argsort(-np.nan_to_num(np.abs(rows["score"].to_numpy())))
+    if len(outliers):
+        named = fit.data.describe_rows(np.sort(order[: len(outliers)]))
+        lines.append(f"Outliers, worth checking: {named}.")
+    lines.append("Worst rows:")
+    for i in order[: max(_WORST, min(len(outliers), 8))]:
+        place = fit.data.describe_rows(np.array([i]))
+        lines.append(f"  {place}: {observed[i]:.4g}{suffix}, predicted {median[i]:.4g}")
+    return lines
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:.0f}%" if fraction >= 0.095 else f"{100 * fraction:.2g}%"

@@ -1,0 +1,180 @@
+"""Rank fits of one response by how well they predict it, and stack their predictions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.errors import BayesdaError, check_choice
+from bayesda.models.correlation import Correlation
+from bayesda.results import prediction
+from bayesda.results.fit import Fit
+from bayesda.results.fitting import Seed, fit_problem, generator
+from bayesda.results.summary import jsonable, paragraphs, preformatted
+
+CRITERIA = ("loo", "waic")
+_LEAST_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Fits of one response, ranked.
+
+    Attributes
+    ----------
+    table : DataFrame
+        ArviZ's comparison table, unrounded and best first. ``weight`` is the stacking weight.
+    best
+        The name of the fit to use.
+    fits : dict
+        The fits, by name.
+    criterion : str
+        What they were ranked by.
+    tied : tuple
+        The fits that cannot be told from the top one, itself included.
+    notes : tuple of str
+        Whatever else the reader should know.
+    """
+
+    table: pd.DataFrame
+    best: Any
+    fits: dict[Any, Fit]
+    criterion: str
+    tied: tuple[Any, ...]
+    notes: tuple[str, ...] = ()
+
+    def weighted(self) -> list[tuple[Fit, float]]:
+        """Return the fits that count in the stack, with weights that add up to 1."""
+        weights = self.table["weight"][self.table["weight"] > _LEAST_WEIGHT]
+        return [(self.fits[name], weight / weights.sum()) for name, weight in weights.items()]
+
+    def predict(
+        self, new: Any, *, ci_prob: float = 0.95, kind: str = "observation"
+    ) -> pd.DataFrame:
+        """Predict from the stacked fits, as `Fit.predict` does, in the first fit's unit."""
+        first = next(iter(self.fits.values()))
+        unit = first.data.units[first.problem.response]
+        return prediction.predict(self.weighted(), new, ci_prob, kind, unit)
+
+    def finding(self) -> str:
+        """Return the outcome in a sentence."""
+        others = ", ".join(str(name) for name in self.tied if name != self.best)
+        if not others:
+            return f"Best by {self.criterion}: {self.best}."
+        return f"Best by {self.criterion}: {self.best}, which the data cannot tell from {others}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the outcome and the table as JSON values."""
+        table = self.table.rename_axis("name").reset_index().to_dict("records")
+        keys = ("best", "criterion", "tied", "notes")
+        return jsonable({key: getattr(self, key) for key in keys} | {"table": table})
+
+    def __repr__(self) -> str:
+        shown = self.table[["elpd", "elpd_diff", "dse", "p", "weight"]]
+        table = shown.to_string(
+            float_format="{:.1f}".format, formatters={"weight": "{:.2f}".format}
+        )
+        return paragraphs([self.finding(), table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return preformatted(str(self))
+
+
+def compare(
+    fits: Mapping[Any, Fit | Correlation | str],
+    *,
+    criterion: str = "loo",
+    by: str | None = None,
+    random_seed: Seed = None,
+) -> Comparison:
+    """Rank fits of the same response rows by expected log predictive density.
+
+    Every likelihood is a density of the untransformed response in SI, so any two models compare,
+    whatever their noise scales and units.
+
+    Parameters
+    ----------
+    fits
+        Fits by name. An expression such as ``"0.023 * Re^0.8"``, or a `Correlation`, stands in as a
+        baseline, with only its noise fitted.
+    criterion
+        ``"loo"`` or ``"waic"``.
+    by
+        A column of labels. Whole groups are then left out, which tests prediction for a new group.
+    random_seed
+        For fitting the baselines.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> law = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
+    >>> bd.compare({"law": law, "cylinder": "pi / 4 * diameter^2 * height"}).best
+    'law'
+    """
+    real = [f for f in fits.values() if isinstance(f, Fit)] if isinstance(fits, Mapping) else []
+    if not real or not all(isinstance(f, Fit | Correlation | str) for f in fits.values()):
+        raise BayesdaError(
+            "compare takes a dict of fits by name, as in {'hard': fit1, 'free': fit2}. "
+            "Beside at least one fit, a value may be a formula."
+        )
+    rng, first, ready = generator(random_seed), real[0], {}
+    for name, entry in fits.items():
+        if isinstance(entry, str):
+            scale = "log" if (first.problem.rows["y"] > 0).all() else "linear"
+            entry = Correlation(first.problem.response, entry, noise_scale=scale)
+        ready[name] = (
+            entry if isinstance(entry, Fit) else fit_problem(entry.prepare(first.data), rng)
+        )
+    return rank(ready, criterion, by=by)
+
+
+def rank(
+    fits: Mapping[Any, Fit],
+    criterion: str = "loo",
+    *,
+    by: str | None = None,
+    complexity: Mapping[Hashable, float] | None = None,
+) -> Comparison:
+    """Compare fits. With `complexity`, the best is the simplest of those tied with the top."""
+    import arviz_stats
+
+    check_choice("criterion", criterion, CRITERIA)
+    if by is not None and criterion != "loo":
+        raise BayesdaError("Only criterion='loo' can leave whole groups out.")
+    _require_same_rows(fits)
+    scores = {k: fit.loo(by=by) if criterion == "loo" else fit.waic() for k, fit in fits.items()}
+    # Stacking exponentiates each row's score, so measure those from the row's best.
+    top = np.max([score.elpd_i.to_numpy() for score in scores.values()], axis=0)
+    shifted = {name: replace(score, elpd_i=score.elpd_i - top) for name, score in scores.items()}
+    with warnings.catch_warnings(action="ignore"):  # Of ties, which are reported below.
+        table = arviz_stats.compare(shifted, round_to="none")
+    close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0)
+    tied = tuple(table.index[close & np.isfinite(table["elpd_diff"])].tolist())
+    best = tied[0] if complexity is None else min(tied, key=complexity.__getitem__)
+    notes = tuple(f"{name} did not converge." for name, fit in fits.items() if not fit.converged)
+    label = criterion.upper() if by is None else f"leaving out one {by} at a time"
+    return Comparison(table, best, dict(fits), label, tied, notes)
+
+
+def _require_same_rows(fits: Mapping[Any, Fit]) -> None:
+    (first_name, first), *others = fits.items()
+    y, unit = first.problem.rows["y"], first.data.units[first.problem.response]
+    for name, fit in others:
+        other = fit.problem.rows["y"]
+        if len(other) != len(y):
+            reason = f"they have {len(y)} and {len(other)} rows"
+        elif fit.data.units[fit.problem.response].dimension != unit.dimension:
+            reason = "their responses have different dimensions"
+        elif not np.allclose(other, y, rtol=1e-6, atol=0):
+            reason = "their response values, or the order of them, differ"
+        else:
+            continue
+        raise BayesdaError(
+            f"{first_name!r} and {name!r} cannot be compared, because {reason}. Fit both to the "
+            "same rows of one response; table.complete(columns) drops the rows that either lacks."
+        )
