@@ -1,0 +1,330 @@
+"""Read any source into a Table, and add constants, derived columns and a filter."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesda.data.arithmetic import is_truth
+from bayesda.data.cells import as_text, label, read_cells
+from bayesda.data.dimension import BASES
+from bayesda.data.expressions import Expression
+from bayesda.data.headers import read_headers
+from bayesda.data.layout import Columns
+from bayesda.data.sources import load_columns
+from bayesda.data.table import Constant, Lookup, Table
+from bayesda.data.units import Unit, parse_quantity, parse_unit
+from bayesda.errors import BayesdaError, check_choice, warn
+
+_NO_UNIT = "No unit is given, so taken as dimensionless: "
+
+
+def read(
+    source: Any,
+    *,
+    units: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    derive: Mapping[str, str] | None = None,
+    where: str | None = None,
+    dimensions: Iterable[str] = (),
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+) -> Table:
+    """Read measurements with their units.
+
+    Parameters
+    ----------
+    source
+        A path (CSV, TSV, xlsx, Parquet), a DataFrame, an xarray Dataset, a dict of arrays or
+        Pint quantities, or a Table. Headers are ``name [unit]`` or ``name (unit)``.
+    units
+        Units by column. They replace the source's; the numbers are not converted.
+    constants
+        Quantities by name, as in ``{"g": "9.81 m/s^2"}``, or with a value for each category:
+        ``{"rho": {"fluid": {"water": "998 kg/m^3", "oil": "870 kg/m^3"}}}``.
+    derive
+        New columns, in order, as in ``{"dT": "T_wall - T_fluid"}``. Units are checked.
+    where
+        A condition on the rows to keep, as in ``"Re > 4000 and fluid == 'water'"``.
+    dimensions
+        Words to take as new base dimensions, such as ``["sheep"]``.
+    decimal
+        ``"."`` or ``","``, for a file whose numbers leave the decimal mark in doubt.
+    sheet
+        The name or position of a workbook's sheet, if several hold data.
+
+    Examples
+    --------
+    >>> table = read({"time [ms]": [1, 2]}, constants={"rho": "1.25 kg/m^3"})
+    >>> table.si("time")
+    array([0.001, 0.002])
+    """
+    units, constants, derive = (
+        _mapping(name, option)
+        for name, option in (("units", units), ("constants", constants), ("derive", derive))
+    )
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    declared = _declared(dimensions)
+    if isinstance(source, Table):
+        if not (units or constants or derive or declared or where is not None):
+            return source
+        table = replace(source, dimensions=tuple(dict.fromkeys(source.dimensions + declared)))
+        table = _relabel(table, units)
+    else:
+        table = _interpret(load_columns(source, sheet, declared), units, declared, decimal)
+        table = _without_sum(table)
+    if not len(table):
+        raise BayesdaError("The data have no rows. Add rows of measurements under the header.")
+    for header, value in constants.items():
+        table = _add_constant(table, header, value)
+    for header, text in derive.items():
+        name, unit = _new_name(table, header, "derived column")
+        table = _derive(table, name, Expression(text).text, unit)
+        table = replace(table, notes=(*table.notes, f"{table.header(name)} = {text}"))
+    if where is not None:
+        table = _select(table, Expression(where))
+    return _with_unit_notes(table)
+
+
+def _mapping(option: str, value: Any) -> Mapping[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise BayesdaError(f"{option} must be a dict keyed by name, not {value!r:.60}.")
+    return value or {}
+
+
+def _declared(dimensions: Iterable[str]) -> tuple[str, ...]:
+    names = (dimensions,) if isinstance(dimensions, str) else tuple(dimensions or ())
+    taken = {*BASES, *(unit for _, unit in BASES.values())}
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(r"[^\W\d]+", name) or name in taken:
+            raise BayesdaError(
+                f"Cannot declare the dimension {name!r}. Use one word of letters that is not an "
+                "SI base unit or dimension, such as 'sheep'."
+            )
+    return names
+
+
+def _interpret(
+    raw: Columns, given: Mapping[str, Any], dimensions: tuple[str, ...], decimal: str | None
+) -> Table:
+    """Turn raw columns into a table that shares no memory with them."""
+    if not raw.headers:
+        raise BayesdaError("The data have no columns. Give some, as in {'time [s]': [1, 2]}.")
+    rows = np.arange(len(raw.cells[0]))
+    empty = Table({}, {}, {}, rows, raw.lines, tuple(raw.notes), dimensions=dimensions)
+    columns, units = {}, {}
+    headers = read_headers(raw.headers, raw.units, given, dimensions)
+    for (name, unit), cells in zip(headers, raw.cells, strict=True):
+        kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
+        if kind in "iufb":
+            columns[name], unit = cells.astype(float), unit or Unit()
+        elif kind == "m":
+            unit = unit or parse_unit("s")
+            seconds = cells / np.timedelta64(1, "s")
+            columns[name] = parse_unit("s").convert(seconds, unit, f"Column {name!r}")
+        elif kind == "M":
+            columns[name], unit = as_text(np.datetime_as_string(cells, unit="auto")), None
+        else:
+            columns[name], unit = read_cells(
+                cells.astype(str).tolist() if kind in "SUT" else cells,
+                name,
+                unit,
+                decimal=decimal,
+                usual=raw.decimal,
+                dimensions=dimensions,
+                place=empty.describe_rows,
+            )
+        if unit is not None:
+            units[name] = unit
+    return replace(empty, columns=columns, units=units)
+
+
+def _without_sum(table: Table) -> Table:
+    """Drop a file's last row if it is an unlabelled total of the others."""
+    if table.lines is None or len(table) < 5:
+        return table
+    columns = [c for c in table.columns.values() if c.dtype != object and np.isfinite(c[-1])]
+    sums = [c[-1] != 0 and np.isclose(np.nansum(c[:-1]), c[-1], 1e-6, 0) for c in columns]
+    if not sums or not all(sums) or (len(sums) == 1 and len(table) < 10):
+        return table
+    note = f"Left out as the total of the other rows: {table.describe_rows([-1])}."
+    warn(note)
+    return replace(table.take(slice(-1)), notes=(*table.notes, note))
+
+
+def _unit_note(table: Table, name: str) -> str:
+    return f"{table.header(name)}: {table.units[name].note}."
+
+
+def _with_unit_notes(table: Table) -> Table:
+    notes = [note for note in table.notes if not note.startswith(_NO_UNIT)]
+    notes += [_unit_note(table, name) for name, unit in table.units.items() if unit.note]
+    bare = [n for n, unit in table.units.items() if not unit.text and n not in table.recipes]
+    if bare:
+        notes.append(f"{_NO_UNIT}{', '.join(bare)}.")
+    return replace(table, notes=tuple(dict.fromkeys(notes)))
+
+
+def _relabel(table: Table, units: Mapping[str, Any]) -> Table:
+    for name, text in units.items():
+        table.require(name)
+        if name not in table.numeric or name in table.recipes:
+            raise BayesdaError(f"units= applies to measured numeric columns; {name!r} is not one.")
+        notes = tuple(note for note in table.notes if note != _unit_note(table, name))
+        unit = table.parse_unit(text or "-")
+        table = _replay(replace(table, units={**table.units, name: unit}, notes=notes), name)
+    return table
+
+
+def _replay(table: Table, changed: str) -> Table:
+    """Bring the derived columns up to date with a changed unit or constant."""
+    stale = {changed}
+    for name, recipe in table.recipes.items():
+        if isinstance(recipe, str) and stale & set(Expression(recipe).names):
+            table = _derive(table, name, recipe, None)
+            stale.add(name)
+    return table
+
+
+def _new_name(table: Table, header: str, kind: str) -> tuple[str, Unit | None]:
+    [(name, unit)] = read_headers([str(header)], [None], {}, table.dimensions)
+    if not name or name in table.columns or (name in table and kind != "constant"):
+        raise BayesdaError(f"The {kind} {name!r} needs a name that no column has. Rename it.")
+    return name, unit
+
+
+def _with_column(
+    table: Table, name: str, values: np.ndarray, unit: Unit, recipe: str | Lookup | None = None
+) -> Table:
+    return replace(
+        table,
+        columns={**table.columns, name: values},
+        units={**table.units, name: unit},
+        constants={key: value for key, value in table.constants.items() if key != name},
+        recipes=table.recipes if recipe is None else {**table.recipes, name: recipe},
+    )
+
+
+def _with_constant(table: Table, name: str, constant: Constant) -> Table:
+    units = {**table.units, name: constant.unit}
+    return replace(table, constants={**table.constants, name: constant}, units=units)
+
+
+def _add_constant(table: Table, header: str, given: Any) -> Table:
+    name, stated = _new_name(table, header, "constant")
+
+    def quantity(value: Any, target: Unit | None) -> Constant:
+        try:
+            number, unit = parse_quantity(value, table.dimensions)
+            if target is None or (stated and not unit.text):
+                return Constant(number, target or unit)
+            return Constant(float(unit.convert(number, target, f"{value}")), target)
+        except BayesdaError as error:
+            raise BayesdaError(f"Constant {name!r}: {error}") from None
+
+    if not isinstance(given, Mapping):
+        return _replay(_with_constant(table, name, quantity(given, stated)), name)
+    by, levels = next(iter(given.items()), (None, None))
+    if len(given) != 1 or not isinstance(levels, Mapping) or not levels:
+        raise BayesdaError(
+            f"Give the constant {name!r} one quantity, or one for each category of a column, as "
+            "in {'fluid': {'water': '998 kg/m^3', 'oil': '870 kg/m^3'}}."
+        )
+    unit = quantity(next(iter(levels.values())), stated).unit
+    values = {label(level): quantity(value, unit).value for level, value in levels.items()}
+    return _replay(_look_up(table, name, Lookup(str(by), values), unit), name)
+
+
+def _look_up(table: Table, name: str, lookup: Lookup, unit: Unit) -> Table:
+    levels, codes = np.unique(table.labels(lookup.by), return_inverse=True)
+    if unknown := [str(level) for level in levels if level and level not in lookup.values]:
+        raise BayesdaError(
+            f"The constant {name!r} has no value for {lookup.by} = {unknown[0]!r}, only for "
+            f"{', '.join(map(repr, lookup.values))}. Give one, or a column {name!r}."
+        )
+    values = np.array([lookup.values.get(level, np.nan) for level in levels], dtype=float)
+    return _with_column(table, name, values[codes], unit, lookup)
+
+
+def _derive(table: Table, name: str, text: str, unit: Unit | None) -> Table:
+    value = Expression(text).compute(table)
+    natural = value.unit or Unit.si(value.dimension)
+    values = natural.from_si(np.broadcast_to(value.si, len(table)))
+    if unit and unit.offset and natural.is_difference:
+        unit = parse_unit("delta_degC" if unit.scale == 1 else "delta_degF")
+    values = natural.convert(values, unit or natural, f"The derived column {name!r}")
+    return _with_column(table, name, np.array(values, dtype=float), unit or natural, text)
+
+
+def _select(table: Table, condition: Expression) -> Table:
+    value = condition.compute(table)
+    if not is_truth(value):
+        raise BayesdaError(
+            f"where must be a condition such as 'Re > 4000', not {condition.text!r}."
+        )
+    holds = np.broadcast_to(value.si, len(table))
+    kept = table.take(holds == 1)
+    if not len(kept):
+        raise BayesdaError(
+            f"No row meets the condition {condition.text!r}. Check its labels and units: a bare "
+            "number is in the unit of the column that it is compared with."
+        )
+    if (unknown := np.isnan(holds)).any():
+        warn(f"Left out {table.describe_rows(unknown)}, where {condition.text!r} lacks a value.")
+    note = f"Kept {len(kept):,} of {len(table):,} rows, where {condition}."
+    return replace(kept, notes=(*table.notes, note))
+
+
+def conform(reference: Table, source: Any, names: Iterable[str]) -> Table:
+    """Read new rows, and give them `names` in the units of `reference`. See `Table.conform`."""
+    new = source
+    if not isinstance(source, Table):
+        raw = load_columns(source, None, reference.dimensions)
+        new = _interpret(raw, {}, reference.dimensions, None)
+    new = replace(new, dimensions=tuple(dict.fromkeys(reference.dimensions + new.dimensions)))
+    done: set[str] = set()
+
+    def supply(table: Table, name: str, purpose: str) -> Table:
+        if name in done:
+            return table
+        done.add(name)
+        if name in table:
+            return _in_unit(table, name, reference.units.get(name))
+        if name in reference.constants:
+            return _with_constant(table, name, reference.constants[name])
+        recipe = reference.recipes.get(name)
+        if recipe is None:
+            raise BayesdaError(
+                f"The new data need a column {reference.header(name)!r}{purpose}. They have "
+                f"{', '.join(map(repr, [*new.columns, *new.constants]))}."
+            )
+        inputs = [recipe.by] if isinstance(recipe, Lookup) else Expression(recipe).names
+        for other in inputs:
+            table = supply(table, other, f", or else {name!r}, which is derived from it")
+        if isinstance(recipe, Lookup):
+            return _look_up(table, name, recipe, reference.units[name])
+        return _derive(table, name, recipe, reference.units[name])
+
+    table = new
+    for name in names:
+        table = supply(table, name, "")
+    return table
+
+
+def _in_unit(table: Table, name: str, target: Unit | None) -> Table:
+    unit = table.units.get(name)
+    if target is None or unit == target:
+        return table
+    values = table[name]
+    if values.dtype == object:
+        if unit is None or not unit.text:  # `si` names any cell that is not a number
+            return replace(table, units={**table.units, name: target})
+        values = unit.from_si(table.si(name))
+    if unit and unit.text:
+        values = unit.convert(values, target, f"The new {name!r}")
+    if name in table.constants and len(table):
+        return _with_constant(table, name, Constant(float(values[0]), target))
+    return _with_column(table, name, values, target)
