@@ -20,3 +20,9 @@ from .results.law.terms import term_shares as term_shares
 from .results.storage import load as load
 from .studies.compare import Comparison as Comparison
 from .studies.compare import compare as compare
+from .display.comparison import plot_comparison as plot_comparison
+from .display.fits import plot_fit as plot_fit
+from .display.fits import plot_predictive_check as plot_predictive_check
+from .display.terms import plot_terms as plot_terms
+from .studies.check.verdict import DimensionCheck as DimensionCheck
+from .studies.check.verdict import check_dimensions as check_dimensions

@@ -1,0 +1,144 @@
+"""What all plots share: figures, colours, labels that stay text, and readable axes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from bayesda.data.table import Table
+from bayesda.errors import BayesdaError
+
+# Okabe and Ito's colours, which stay distinct under colour blindness, and two more.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b3294", "#8c510a")
+LAW, DATA, ALARM, GUIDE = COLOURS[0], "#222222", "#d7191c", "#888888"
+
+_WIDE_RANGE = 8.0  # The ratio of largest to smallest from which a logarithmic axis reads better.
+_MOST_VECTOR_POINTS = 1500
+_LABEL_WIDTH = 44
+_LEGEND_WIDTH = 36
+
+
+def new_figure(figure: Figure | None, width: float, height: float) -> Figure:
+    """Return the caller's figure, or a new one of this size in inches."""
+    if figure is None:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=(width, height), layout="constrained")
+    if figure.get_layout_engine() is None:
+        figure.set_layout_engine("constrained")
+    return figure
+
+
+def new_axes(ax: Axes | None, height: float = 4.2) -> Axes:
+    """Return the caller's axes, or those of a new figure."""
+    return ax or new_figure(None, 6.4, height).subplots()
+
+
+def require(value: Any, kind: type, function: str, maker: str) -> None:
+    """Refuse to plot the wrong kind of result."""
+    if not isinstance(value, kind):
+        raise BayesdaError(f"{function} needs the result of {maker}, not a {type(value).__name__}.")
+
+
+def plain(text: Any, width: int = _LABEL_WIDTH) -> str:
+    """Wrap text, and keep Matplotlib from reading what lies between dollar signs as mathematics."""
+    lines = textwrap.wrap(str(text), width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def is_ratio(table: Table, name: str) -> bool:
+    """Return whether a column's unit has a true zero, unlike degrees Celsius and decibels."""
+    unit = table.units[name]
+    return not (unit.offset or unit.decibel)
+
+
+def spans_decades(values: np.ndarray) -> bool:
+    """Return whether values are positive, and range widely enough for a logarithmic axis."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    return bool(low > 0 and high > _WIDE_RANGE * low)
+
+
+class _LogTicks(ticker.LogLocator):
+    """Ticks at 1, 2 and 5 where the axis is too short for powers of ten alone."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        decades = np.log10(max(vmax, vmin) / max(min(vmax, vmin), 1e-300))
+        self.set_params(subs=(1, 2, 5) if decades < 2.3 else (1,))
+        return super().tick_values(vmin, vmax)
+
+
+def _log_label(value: float, position: int | None) -> str:
+    if 1e-3 <= value < 1e5:
+        return f"{value:g}"
+    digit, _, power = f"{value:.0e}".partition("e")
+    return f"${'' if digit == '1' else digit + r'{\times}'}10^{{{int(power)}}}$"
+
+
+def label_axis(axis: Axis, label: str, *, log: bool = False) -> None:
+    """Name an axis, and choose its scale."""
+    axis.set_label_text(plain(label))
+    if log:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        axis.set_major_locator(_LogTicks())
+        axis.set_major_formatter(ticker.FuncFormatter(_log_label))
+        axis.set_minor_formatter(ticker.NullFormatter())
+    axis.axes.spines[["top", "right"]].set_visible(False)
+
+
+def limit_view(axis: Axis, values: np.ndarray, margin: float = 0.08) -> None:
+    """Show these values with a margin, however far the curves and bands run beyond them."""
+    scale = axis.get_transform()
+    places = scale.transform(np.ravel(values).astype(float))
+    low, high = places[np.isfinite(places)].min(), places[np.isfinite(places)].max()
+    if room := margin * (high - low):
+        limits = scale.inverted().transform(np.array([low - room, high + room]))
+        axis.axes.set(**{f"{axis.axis_name}lim": limits})  # type: ignore[attr-defined]
+
+
+def dots(ax: Axes, x: Any, y: Any, *, among: int | None = None, **style: Any) -> None:
+    """Plot rows as points, smaller and fainter the more there are (`among`, or as many as `x`)."""
+    count = among or len(x)
+    defaults = {
+        "color": DATA,
+        "markersize": np.interp(np.log10(count), [1.5, 4], [4.5, 1.5]),
+        "alpha": np.interp(np.log10(count), [2, 5], [0.85, 0.08]),
+        "rasterized": count > _MOST_VECTOR_POINTS,
+    }
+    ax.plot(x, y, "o", markeredgewidth=0, **defaults | style)
+
+
+def band(ax: Axes, x: Any, lower: Any, upper: Any, **style: Any) -> None:
+    """Shade an interval."""
+    ax.fill_between(x, lower, upper, linewidth=0, **{"color": LAW, "alpha": 0.16} | style)
+
+
+def legend(ax: Axes, columns: int = 3) -> None:
+    """Put the legend above the axes, where it cannot hide data."""
+    handles, labels = ax.get_legend_handles_labels()
+    box = ax.legend(
+        handles,
+        [plain(label, _LEGEND_WIDTH) for label in labels],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns if max(map(len, labels)) < 26 else min(columns, 2),
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.1,
+        columnspacing=1.2,
+        handlelength=1.6,
+    )
+    for handle in box.legend_handles:
+        if getattr(handle, "get_marker", str)() == "o":  # Faint dots would vanish here.
+            handle.set(alpha=1, markersize=5)  # type: ignore[union-attr]
+
+
+def percent(probability: float) -> str:
+    """Write a probability as a percentage."""
+    return f"{100 * probability:g}%"

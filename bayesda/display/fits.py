@@ -1,0 +1,190 @@
+"""Plots of one fit: the data with the law and its band, and a posterior predictive check."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesda.data.units import Unit
+from bayesda.display import canvas
+from bayesda.display.views import View, single_curve, wants_log
+from bayesda.errors import BayesdaError, check_choice
+from bayesda.models import options
+from bayesda.models.robust import thinned
+from bayesda.results import prediction
+from bayesda.results.fit import Fit
+
+_MOST_BAND_ROWS = 600
+_REPLICATES = 200
+_MOST_REPLICATED_CELLS = 4_000_000
+
+
+def plot_fit(
+    fit: Fit, *, against: str = "auto", ci_prob: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """Plot the data, the fitted law and the band for a new measurement, and ring the outliers.
+
+    Parameters
+    ----------
+    fit
+        A fit of any regression model.
+    against
+        ``"auto"`` plots against the predictor if only one varies, and otherwise one Pi group
+        against the other if the law has just two. Failing that, and for ``"prediction"``, it plots
+        the observed response against the predicted one.
+    ci_prob
+        The probability inside the band.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> trees = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
+    >>> bd.plot_fit(trees).get_xlabel()
+    'height / diameter [-]'
+    """
+    canvas.require(fit, Fit, "plot_fit", "fit")
+    check_choice("against", against, ("auto", "prediction"))
+    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    if not fit.description.has_band:
+        raise BayesdaError("plot_fit is for regressions. For this fit, use plot_distribution.")
+    view, ax = single_curve(fit) if against == "auto" else None, canvas.new_axes(ax)
+    if view is None:
+        x, y = _draw_agreement(ax, fit, tail)
+    else:
+        x, y = view.x, view.y
+        _draw_law(ax, fit, view, tail)
+    draw_rows(ax, fit, x, y)
+    canvas.legend(ax, 4)
+    return ax
+
+
+def _group(fit: Fit) -> str | None:
+    return getattr(fit.settled, "group", None)
+
+
+def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
+    """Plot the fitted rows, coloured by group if there are few groups, and ring the outliers."""
+    group = _group(fit)
+    codes, levels = pd.factorize(fit.data.labels(group)) if group else (None, ())
+    if 0 < len(levels) < len(canvas.COLOURS):
+        for code, (level, colour) in enumerate(zip(levels, canvas.COLOURS[1:], strict=False)):
+            own = codes == code
+            canvas.dots(ax, x[own], y[own], among=len(x), color=colour, label=f"{group} {level}")
+    else:
+        canvas.dots(ax, x, y, label="data")
+    if len(missed := np.flatnonzero(np.isin(fit.data.rows, fit.outliers().index))):
+        named = fit.data.describe_rows(missed) if len(missed) <= 3 else f"{len(missed):,} rows"
+        ring = {"marker": "o", "markersize": 9, "fillstyle": "none", "color": canvas.ALARM}
+        ax.plot(x[missed], y[missed], linestyle="", label=f"outliers: {named}", **ring)
+
+
+def term_curves(fit: Fit, view: View, tail: float) -> list[np.ndarray]:
+    """Return the median and interval of each term or component along a view's path."""
+    outputs = fit.target.outputs(prediction.spaced(fit.draws.values, 1000), view.rows)
+    terms = [values for name, values in outputs.items() if name.startswith("log_term_")]
+    logs = [np.quantile(term, [0.5, tail, 1 - tail], axis=0) for term in terms]
+    return [view.height(fit.problem.inputs["size"] * np.exp(log)) for log in logs]
+
+
+def _draw_law(ax: Axes, fit: Fit, view: View, tail: float) -> None:
+    def curves(noise: bool) -> np.ndarray:
+        parts = [(fit, 1.0, view.rows)]
+        levels = prediction.quantiles(parts, (0.5, tail, 1 - tail), noise=noise, unit=Unit())[0]
+        return view.height(levels.T)
+
+    view.label(ax)
+    level, (_, lower, upper) = canvas.percent(1 - 2 * tail), curves(noise=True)
+    if getattr(fit.problem, "is_mixture", False):
+        for j, (median, *_) in enumerate(term_curves(fit, view, tail)):
+            ax.plot(view.path, median, color=canvas.COLOURS[j], label=f"component {j}", zorder=3)
+    else:
+        median, *interval = curves(noise=False)
+        ax.plot(view.path, median, color=canvas.LAW, label=f"law, with {level} interval", zorder=3)
+        canvas.band(ax, view.path, *interval, alpha=0.25)
+    whose = f" for a new {_group(fit)}" if _group(fit) else ""
+    canvas.band(ax, view.path, lower, upper, label=f"{level} band{whose}")
+    _limit_height(ax, view.y, lower, upper)
+
+
+def _limit_height(ax: Axes, y: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+    """Show the data and the band, unless the band would dwarf the data."""
+    canvas.limit_view(ax.yaxis, y, margin=0.5)
+    canvas.limit_view(ax.yaxis, np.clip(np.r_[y, lower, upper], *ax.get_ylim()), margin=0.04)
+
+
+def _draw_agreement(ax: Axes, fit: Fit, tail: float) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the diagonal and the band of observed against predicted; return the rows' places."""
+    table, response = fit.data, fit.problem.response
+    x, y = fit.residuals()["median"].to_numpy(), table[response]
+    log = wants_log(table, response) and np.nanmin(x) > 0
+    canvas.label_axis(ax.xaxis, f"predicted {table.header(response)}", log=log)
+    canvas.label_axis(ax.yaxis, f"observed {table.header(response)}", log=log)
+
+    # Each row has a band of its own. Those of neighbouring rows are averaged, to give one outline.
+    known = np.flatnonzero(np.isfinite(x))
+    some = known[thinned(len(known), _MOST_BAND_ROWS)]
+    some = some[np.argsort(x[some])]
+    rows = {name: values[some] for name, values in fit.problem.rows.items()}
+    levels = prediction.quantiles([(fit, 1.0, rows)], (0.5, tail, 1 - tail), draws=2000)[0]
+    scale = ax.yaxis.get_transform()
+    places = scale.transform(levels.ravel()).reshape(levels.shape)
+    bins = np.array_split(places, np.clip(len(some) // 8, 2, 20))
+    centres = [np.median(part[:, 0]) for part in bins]
+    reaches = np.array([np.median(part[:, 1:] - part[:, :1], axis=0) for part in bins])
+    path = np.linspace(*scale.transform(np.array([np.nanmin(x), np.nanmax(x)])), 100)
+    diagonal, lower, upper = (
+        scale.inverted().transform(path + reach)
+        for reach in (0, *(np.interp(path, centres, side) for side in reaches.T))
+    )
+    ax.plot(diagonal, diagonal, color=canvas.LAW, label="law", zorder=3)
+    canvas.band(ax, diagonal, lower, upper, label=f"typical {canvas.percent(1 - 2 * tail)} band")
+    _limit_height(ax, y, lower, upper)
+    return x, y
+
+
+def plot_predictive_check(fit: Fit, *, figure: Figure | None = None) -> Figure:
+    """Compare a regression's data with data sets simulated from it.
+
+    The left panel has the cumulative distribution of the response, over the range of the simulated
+    ones. The right has each row's miss against its prediction: a trend there is a law of the wrong
+    shape, and a funnel is noise on the wrong scale.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> trees = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
+    >>> len(bd.plot_predictive_check(trees).axes)
+    2
+    """
+    canvas.require(fit, Fit, "plot_predictive_check", "fit")
+    if not fit.description.has_band:
+        raise BayesdaError("This check is for regressions. For this fit, use plot_distribution.")
+    figure = canvas.new_figure(figure, 9, 3.8)
+    left, right = figure.subplots(1, 2)
+    table, response = fit.data, fit.problem.response
+    y, header, log = table[response], table.header(response), wants_log(table, response)
+
+    draws = prediction.affordable(_REPLICATES, len(y), _MOST_REPLICATED_CELLS, least=40)
+    simulated = table.units[response].from_si(prediction.replicate(fit, draws))
+    grid = np.unique(np.quantile(y, np.linspace(0, 1, 300), method="nearest"))
+    shares = [np.searchsorted(np.sort(row), grid, "right") / len(y) for row in (y, *simulated)]
+    lower, upper = np.quantile(shares[1:], [0.025, 0.975], axis=0)
+    left.step(grid, shares[0], where="post", color=canvas.DATA, label="data")
+    canvas.band(left, grid, lower, upper, step="post", alpha=0.3, label="95% of simulations")
+    canvas.label_axis(left.xaxis, header, log=log)
+    canvas.label_axis(left.yaxis, "share of rows at or below")
+    canvas.legend(left)
+
+    median, score = fit.residuals()[["median", "score"]].to_numpy().T
+    right.axhspan(-1.96, 1.96, color=canvas.LAW, alpha=0.16, linewidth=0, label="95% if normal")
+    right.axhline(0, color=canvas.LAW, linewidth=1)
+    draw_rows(right, fit, median, score)
+    canvas.label_axis(right.xaxis, f"predicted {header}", log=log and np.nanmin(median) > 0)
+    canvas.label_axis(right.yaxis, "miss, in standard deviations")
+    canvas.limit_view(right.yaxis, np.r_[score, -2.6, 2.6], margin=0.05)
+    canvas.legend(right)
+    return figure

@@ -1,0 +1,125 @@
+"""Choose the axes on which a regression's rows fall on one curve, if there are any."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesda.data.table import Table
+from bayesda.dimensions.groups import PiGroup, pi_groups
+from bayesda.display import canvas
+from bayesda.models.base import Arrays
+from bayesda.models.law.problem import LawProblem
+from bayesda.results.fit import Fit
+
+_STEPS = 120
+
+
+@dataclass(frozen=True)
+class View:
+    """The fitted rows on a pair of axes, and a path of new rows from one end to the other.
+
+    Attributes
+    ----------
+    x, y
+        The fitted rows' places.
+    path
+        The places of the new rows along the horizontal axis.
+    rows
+        The new rows, encoded.
+    height
+        Turns values of the response in SI, one for each new row, into places on the vertical axis.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    labels: tuple[str, str]
+    logs: tuple[bool, bool]
+    path: np.ndarray
+    rows: Arrays
+    height: Callable[[np.ndarray], np.ndarray]
+
+    def label(self, ax: Axes) -> None:
+        """Name and scale both axes."""
+        for axis, label, log in zip((ax.xaxis, ax.yaxis), self.labels, self.logs, strict=True):
+            canvas.label_axis(axis, label, log=log)
+
+
+def single_curve(fit: Fit) -> View | None:
+    """Return the view against the one predictor, or else the one Pi group, that varies."""
+    table, response = fit.data, fit.problem.response
+    varying = [name for name in fit.problem.columns if table.varies(name)]
+    if not varying or any(name not in table.numeric for name in varying):
+        return None
+    if len(varying) > 1:
+        return _pi_view(fit, varying)
+    (name,) = varying
+    x, log = table[name], wants_log(table, name)
+    path = _between(fit, x, geometric=log)
+    return View(
+        x,
+        table[response],
+        (table.header(name), table.header(response)),
+        (log, wants_log(table, response)),
+        path[name],
+        fit.problem.encode(path, observed=False),
+        table.units[response].from_si,
+    )
+
+
+def wants_log(table: Table, name: str) -> bool:
+    """Return whether a column reads better on a logarithmic axis."""
+    return canvas.is_ratio(table, name) and canvas.spans_decades(table[name])
+
+
+def _pi_view(fit: Fit, varying: list[str]) -> View | None:
+    problem, table = fit.problem, fit.data
+    if not isinstance(problem, LawProblem):
+        return None
+    # Only then are the law and its band functions of the groups alone.
+    collapses = problem.spec.constraint == "hard" and problem.noise.scale == "log"
+    if not collapses or problem.spec.errors or not set(varying) <= set(problem.predictors):
+        return None
+    if problem.factors != (None,) * problem.spec.size or problem.multiplier:
+        return None
+    first, *others = pi_groups(table, problem.response, problem.predictors)
+    moving = [(g, x) for g in others if np.ptp(np.log(x := g.values(table))) > 1e-9]
+    if len(moving) != 1:
+        return None
+    (group, x), y = moving[0], first.values(table)
+    path = _between(fit, x, geometric=True)
+    rest = {name: power for name, power in first.exponents.items() if name != problem.response}
+    divisor = PiGroup(rest).values(path) if rest else 1.0
+    return View(
+        x,
+        y,
+        (_group_label(group), _group_label(first)),
+        (canvas.spans_decades(x), canvas.spans_decades(y)),
+        group.values(path),
+        problem.encode(path, observed=False),
+        lambda values: values * divisor,
+    )
+
+
+def _group_label(group: PiGroup) -> str:
+    return f"{group} ({group.name})" if group.name else f"{group} [-]"
+
+
+def _between(fit: Fit, x: np.ndarray, *, geometric: bool) -> Table:
+    """Return new rows, evenly spaced between the fitted rows with the least and the greatest x."""
+    table, ends = fit.data, [np.argmin(x), np.argmax(x)]
+    space = np.geomspace if geometric else np.linspace
+    path, columns = table.take(np.full(_STEPS, ends[0])), {}
+    for name in fit.problem.columns:
+        if table.varies(name):
+            low, high = table.si(name)[ends]
+            columns[name] = table.units[name].from_si(space(low, high, _STEPS))
+        elif name in table.columns:
+            columns[name] = path[name]
+    units = {
+        name: table.units[name] for name in (*columns, *table.constants) if name in table.units
+    }
+    return fit.problem.new_rows(replace(path, columns=columns, units=units, recipes={}))
