@@ -26,3 +26,5 @@ from .display.fits import plot_predictive_check as plot_predictive_check
 from .display.terms import plot_terms as plot_terms
 from .studies.check.verdict import DimensionCheck as DimensionCheck
 from .studies.check.verdict import check_dimensions as check_dimensions
+from .models.boxcox.spec import BoxCox as BoxCox
+from .results.boxcox import power_probabilities as power_probabilities

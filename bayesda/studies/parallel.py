@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import TypeVar
 
 import numpy as np
 
 from bayesda.errors import BayesdaError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_seeded(
+def map_seeded[Item, Result](
     function: Callable[[Item, np.random.Generator], Result],
     items: Iterable[Item],
     rng: np.random.Generator,

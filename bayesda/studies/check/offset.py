@@ -1,0 +1,134 @@
+"""Which constraints the data can test, and how far a free fit's exponents lie from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesda.dimensions.basis import dual_basis
+from bayesda.models.conjugate import triangular
+from bayesda.models.law.exponents import tolerances
+from bayesda.models.law.problem import LawProblem
+from bayesda.results.fit import Fit
+from bayesda.results.law.equation import law_problem, term_draws
+
+ALARM = 0.01
+"""The posterior mass outside the credible ellipsoid, shared among the terms."""
+_STILL = 1e-5  # A product of columns whose logarithm varies less than this is a constant.
+_PARALLEL = 1e-4
+_FEW_DRAWS = 10
+
+
+def complement(columns: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of whatever is perpendicular to some columns."""
+    left, singular, _ = np.linalg.svd(columns)
+    return left[:, np.sum(singular > _PARALLEL) :]
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """One term's constraints, sorted by what can be known of them. Each matrix is of columns."""
+
+    movable: np.ndarray
+    """The coefficients that are not pinned, in the space of the features."""
+    allowed: np.ndarray
+    """The moves among those that keep the law's dimension."""
+    tested: np.ndarray
+    """The moves that change the dimension and that the data can see, orthonormal."""
+    weights: np.ndarray
+    """Turns a dimension gap into the offset δ along `tested`."""
+    rigid: np.ndarray
+    """The directions of the gap that no movable exponent changes, orthonormal."""
+    shortfall: np.ndarray
+    """The gap along those, as a dimension. Anything but zero puts the response out of reach."""
+
+
+def constraints(problem: LawProblem) -> list[Constraints]:
+    """Return each term's constraints. ``rank(Z) - rank(Z B_f)`` of them are testable."""
+    spread = triangular(problem.centred) / np.sqrt(len(problem.table))
+    split, width = len(problem.predictors), len(problem.features)
+    spread[:, split:] /= np.linalg.norm(spread[:, split:], axis=0)
+    matrix = np.eye(width, split) @ problem.dual.matrix
+    found = []
+    for j in range(problem.spec.size):
+        pins = problem.spec.pins(j)
+        movable = np.eye(width)[:, [name not in pins for name in problem.features]]
+        rest = {n: problem.table.units[n].dimension for n in problem.predictors if n not in pins}
+        dual = dual_basis(rest, problem.bases)
+        allowed = np.hstack([movable[:, : len(rest)] @ dual.free, movable[:, len(rest) :]])
+        _, singular, axes = np.linalg.svd(spread @ movable)
+        unseen = axes[np.sum(singular > _STILL) :].T
+        tested = movable @ complement(np.hstack([movable.T @ allowed, unseen]))
+        weights = dual.rotation @ dual.constrained.T @ (movable.T @ tested)[: len(rest)]
+        pinned = np.array([pins.get(name, 0.0) for name in problem.features])
+        shortfall = dual.unreachable(problem.target - pinned @ matrix)
+        found.append(
+            Constraints(movable, allowed, tested, weights, complement(dual.rotation), shortfall)
+        )
+    return found
+
+
+def gap_draws(fit: Fit) -> np.ndarray:
+    """Return the dimension that each term's coefficient carries: draws by terms by dimensions."""
+    problem = law_problem(fit)
+    exponents = term_draws(fit)[1][:, :, : len(problem.predictors)]
+    return problem.target - exponents @ problem.dual.matrix
+
+
+@dataclass(frozen=True)
+class Offset:
+    """Draws of δ: the step from the exponents to the allowed set, in the tested directions."""
+
+    draws: np.ndarray
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The posterior mean."""
+        return self.draws.mean(axis=0)
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """A square root of the covariance, taken from the draws to keep very narrow directions."""
+        _, singular, axes = np.linalg.svd(self.draws - self.mean, full_matrices=False)
+        return axes.T * np.maximum(singular / np.sqrt(len(self.draws)), 1e-14)
+
+    def squared_distance(self, points: np.ndarray) -> np.ndarray:
+        """Return the squared Mahalanobis distance of each point from the mean."""
+        return np.sum(np.linalg.solve(self.root, (points - self.mean).T) ** 2, axis=0)
+
+    def tail(self, squared_distance: float) -> float:
+        """Return the posterior mass farther out than some distance; from χ² beyond the draws."""
+        beyond = np.sum(self.squared_distance(self.draws) >= squared_distance)
+        far = min(chdtrc(len(self.mean), squared_distance), _FEW_DRAWS / len(self.draws))
+        return float(max(beyond / len(self.draws), far))
+
+    def misses(self, ball: np.ndarray, alarm: float) -> bool:
+        """Whether the credible ellipsoid misses the set ``ball @ u`` with ``|u| <= 1``."""
+        axes, scales, _ = np.linalg.svd(np.linalg.solve(ball, self.root))
+        centre = axes.T @ np.linalg.solve(ball, self.mean)
+        if centre @ centre <= 1:
+            return False
+        low, high = -50.0, 100.0  # The log of the Lagrange multiplier at the ball's nearest point.
+        for _ in range(60):
+            nearest = centre / (1 + np.exp(middle := (low + high) / 2) * scales**2)
+            low, high = (middle, high) if nearest @ nearest > 1 else (low, middle)
+        return self.tail(np.sum(((nearest - centre) / scales) ** 2)) < alarm
+
+
+def offsets(free: Fit, terms: list[Constraints]) -> dict[int, Offset]:
+    """Return the offset of each term that has something to test."""
+    # Where errors are really normal, a Laplace posterior's variance is too small by π/2.
+    widen = np.sqrt(np.pi / 2) if law_problem(free).noise.law == "laplace" else 1.0
+    gaps = gap_draws(free)
+    gaps = gaps.mean(axis=0) + widen * (gaps - gaps.mean(axis=0))
+    return {j: Offset(gaps[:, j] @ t.weights) for j, t in enumerate(terms) if t.weights.shape[1]}
+
+
+def tolerated(problem: LawProblem, term: Constraints) -> np.ndarray:
+    """Return the ball of radius `tolerance`, stretched where dimensions have their own."""
+    left, _, right = np.linalg.svd(term.weights, full_matrices=False)
+    scaled = tolerances(problem.spec.tolerance, problem.bases)[:, None] * (left @ right)
+    return np.linalg.cholesky(scaled.T @ scaled)

@@ -1,0 +1,104 @@
+"""One power-law model under different constraints, with the same predictors, rows and noise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesda.data.reading import read
+from bayesda.errors import BayesdaError
+from bayesda.inference.batch import Target
+from bayesda.inference.sampling import MOST_POPULATION
+from bayesda.models import options
+from bayesda.models.law.problem import LawProblem
+from bayesda.models.law.specs import CONSTRAINTS, LawSpec
+from bayesda.results.fit import Fit
+from bayesda.results.fitting import check_model, fit_problem
+from bayesda.studies.parallel import map_seeded
+
+# A prior on these is a constraint of the user's own, so it yields to the one under study.
+_GAP_PRIORS = ("lambda_constrained", "lambda_reduced")
+
+
+class Variants:
+    """Settles a model once, without its constraint, and then fits it under any."""
+
+    def __init__(self, model: Any, data: Any, draws: int, chains: int) -> None:
+        check_model(model)
+        if not isinstance(model, LawSpec):
+            raise BayesdaError(
+                f"A {type(model).__name__} has no dimensional constraint to study. Use a "
+                "PowerLaw, an AdditivePowerLaw or a PowerLawMixture."
+            )
+        self.draws, self.chains = options.whole("draws", draws), options.whole("chains", chains)
+        priors = {k: v for k, v in (model.priors or {}).items() if k not in _GAP_PRIORS}
+        self.model = replace(model, priors=priors)
+        self.settled, self.table, self.notes = replace(self.model, constraint="free").settle(
+            read(data)
+        )
+
+    def bind(self, **changes: Any) -> LawProblem:
+        """Return the problem with another `constraint` or `tolerance`."""
+        problem = replace(self.settled, **changes).bind(self.table)
+        problem.notes = tuple(self.notes)
+        return problem
+
+    def fit(self, problem: LawProblem, rng: np.random.Generator) -> Fit:
+        """Fit one of the problems. A sum never falls back on NUTS, which a spare term stalls."""
+        spec = problem.spec
+        quick = spec.size > 1 and Target(problem).size <= MOST_POPULATION
+        return fit_problem(
+            problem,
+            rng,
+            model=replace(self.model, constraint=spec.constraint, tolerance=spec.tolerance),
+            sampler="population" if quick else "auto",
+            draws=self.draws,
+            chains=self.chains,
+        )
+
+
+class Fits(Mapping[str, Fit]):
+    """Fits by constraint. Each is made once, when it is first asked for."""
+
+    def __init__(self, variants: Variants, rng: np.random.Generator) -> None:
+        self.variants = variants
+        self.problems = {"free": variants.bind(constraint="free")}
+        self.refusal: str | None = None
+        """Why there is no constrained model, if there is none."""
+        try:
+            hard = variants.bind(constraint="hard")
+            _ = hard.inputs  # Terms that the constraint leaves identical are refused here.
+            self.problems |= {"hard": hard, "soft": variants.bind(constraint="soft")}
+        except BayesdaError as error:
+            self.refusal = str(error)
+        self._seeds = dict(zip(CONSTRAINTS, rng.integers(2**63, size=3).tolist(), strict=True))
+        self._made: dict[str, Fit] = {}
+
+    def make(self, names: Sequence[str], executor: Executor | None = None) -> None:
+        """Make several fits at once. A fit is the same whenever and wherever it is made."""
+        wanted = [name for name in names if name in self and name not in self._made]
+        made = map_seeded(self._fit, wanted, np.random.default_rng(0), executor)
+        self._made |= dict(zip(wanted, made, strict=True))
+
+    def _fit(self, name: str, _: np.random.Generator) -> Fit:
+        return self.variants.fit(self.problems[name], np.random.default_rng(self._seeds[name]))
+
+    def __getitem__(self, name: str) -> Fit:
+        self.make([name])
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.problems
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in CONSTRAINTS if name in self)
+
+    def __len__(self) -> int:
+        return len(self.problems)
+
+    def __repr__(self) -> str:
+        return f"<Fits by constraint: {', '.join(self)}>"

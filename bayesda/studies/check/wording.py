@@ -1,0 +1,195 @@
+"""A dimension check in words."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.results.summary import paragraphs
+from bayesda.studies.check.missing import PLACEHOLDER
+
+if TYPE_CHECKING:
+    from bayesda.studies.check.verdict import DimensionCheck
+
+_REJECTED = 0.01
+_MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.01, 0.1
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _owner(check: DimensionCheck, term: int) -> str:
+    spec = check.problem.spec
+    return "the law" if spec.size == 1 else f"{spec.axis} {term}"
+
+
+def _power(row: Any) -> str:
+    return f"to the power {Fraction(row.power).limit_denominator(10)}"
+
+
+def finding(check: DimensionCheck) -> str:
+    """Return the verdict and its reason, in a sentence."""
+    start = f"Dimension check: {check.verdict}"
+    if check.verdict == "violated":
+        lacks = "; ".join(
+            f"{_owner(check, row.term)} lacks something, most likely {row.dimension} "
+            f"({row.name}) {_power(row)}"
+            for row in check.missing.drop_duplicates("term").itertuples()
+        )
+        return f"{start}, as {lacks}."
+    if check.offset is None:
+        if not check.problem.bases:
+            return f"{start}, as every column is dimensionless and the units rule nothing out."
+        return (
+            f"{start}, as any exponents that these data could show also fit the units, so the "
+            "constraint is an assumption here."
+        )
+    if check.doubt == "sampler":
+        return f"{start}, as the free fit did not converge; a simpler model may settle it."
+    if check.doubt == "curvature":
+        return (
+            f"{start}, as the free exponents miss the constraint, but the law is curved in its "
+            "dimensionless groups, which explains the miss."
+        )
+    tested, bound = _count(check.testable, "testable constraint"), f"{check.offset[1]:.2g}"
+    if check.verdict == "consistent":
+        return (
+            f"{start}, as the free exponents lie within {bound} of what the units allow ({tested})."
+        )
+    return (
+        f"{start}, as the free exponents could meet the units or miss them by {bound} ({tested}); "
+        "more rows or wider ranges would tell."
+    )
+
+
+def _added(check: DimensionCheck) -> dict[str, str]:
+    likeliest = check.missing.drop_duplicates("term")["constants"]
+    return {name: text for each in likeliest for name, text in each.items()}
+
+
+def remedy(check: DimensionCheck, command_line: bool) -> str | None:
+    """Return the argument or the options that add each term's likeliest missing quantity."""
+    if not (constants := _added(check)):
+        return None
+    if command_line:
+        return " ".join(f'--constant "{name}={text}"' for name, text in constants.items())
+    return f"constants={constants!r}"
+
+
+def report(check: DimensionCheck, command_line: bool) -> str:
+    """Return the finding, what is missing, and the figures behind the verdict."""
+    sections = [[check.finding()]]
+    if check.verdict == "violated":
+        sections.append([*_candidates(check), *_advice(check, command_line)])
+    if check.verdict != "untestable":
+        sections.append([*_gap(check), *_tests(check), *_predictive(check)])
+    if check.quick and check.comparison is not None:
+        sections.append(_comparison(check))
+    return "\n\n".join(paragraphs(lines) for lines in sections)
+
+
+def _candidates(check: DimensionCheck) -> list[str]:
+    lines = []
+    for term, rows in check.missing.groupby("term"):
+        lines.append(
+            f"What {_owner(check, term)} may lack (sizes are for a numerical factor of 1):"
+        )
+        shown = rows.head(_MOST_SHOWN)
+        shown = shown[shown["probability"] >= _LEAST_SHOWN * shown["probability"].max()]
+        rest = rows[_MOST_SHOWN:]
+        shown = pd.concat([shown, rest[rest["probability"] > _NOTABLE]])
+        for _, tied in shown.groupby("tie"):
+            for place, row in enumerate(tied.itertuples()):
+                size = "" if np.isnan(row.value) else f", of size {row.value:.3g} {row.unit}"
+                if np.isfinite(row.factor):
+                    size = f"; its known value leaves a factor of {row.factor:.3g}"
+                same = "or, with the same exponents, " * bool(place)
+                lines.append(f"  {row.probability:4.0%}  {same}{row.name}")
+                lines.append(f"        {row.dimension} {_power(row)}{size}")
+    return lines
+
+
+def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
+    problem, text = check.problem, check.remedy(command_line=command_line) or ""
+    fill = f", with your own number for {PLACEHOLDER}" * (PLACEHOLDER in text)
+    listed = " and list it among the predictors" * bool(check.fits.variants.model.predictors)
+    how = "add this" if command_line else "pass this to read()"
+    lines = [f"To try the likeliest{fill}, {how}{listed}:", f"  {text}"]
+    table = problem.table
+    wanted = [table.parse_unit(text.split(" ", 1)[1]).dimension for text in _added(check).values()]
+    used = (problem.response, *problem.features, *(problem.spec.errors or {}).values())
+    if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
+        lines.append(f"Already in the data with such a dimension, but unused: {', '.join(unused)}.")
+    return [*lines, "Check the units in the headers too: a wrong one has the same effect."]
+
+
+def _gap(check: DimensionCheck) -> list[str]:
+    lines = []
+    if not check.reachable:
+        pinned = ", with these exponents pinned," * bool(check.problem.spec.fixed)
+        lines.append(
+            f"No product of the predictors{pinned} has the dimension of "
+            f"{check.problem.response!r}, so only the free law can be fitted."
+        )
+    elif check.fits.refusal:
+        lines.append(f"There is no constrained fit to compare. {check.fits.refusal}")
+    gap = check.gap[check.gap["identified"]]
+    parts = [
+        f"{f'{name[1]}[{name[0]}]' if isinstance(name, tuple) else name} "
+        + (f"{mean:.3g} ± {sd:.2g}" if sd > 1e-9 else f"{round(mean, 8) + 0.0:.3g}")
+        for name, mean, sd in zip(gap.index, gap["mean"], gap["sd"], strict=True)
+    ]
+    if parts:
+        lines.append(f"Dimension left to the free coefficient: {', '.join(parts)}.")
+    return lines
+
+
+def _tests(check: DimensionCheck) -> list[str]:
+    lines = []
+    if (log := check.log_bayes_factor) is not None:
+        size = f"{np.exp(abs(log)):.2g}" if abs(log) < 4 else f"{np.exp(min(abs(log), 14)):,.0f}"
+        size = f"10^{abs(log) / np.log(10):.0f}" if abs(log) > 11.5 else size
+        sides = "hard over free" if log > 0 else "free over hard"
+        lines.append(f"Bayes factor: {size} for {sides}.")
+    if (ratio := check.likelihood_ratio) is not None and check.offset is not None:
+        p_value = "p < 1e-12" if ratio.p_value < 1e-12 else f"p = {ratio.p_value:.2g}"
+        lines.append(f"Likelihood ratio: {ratio.statistic:.3g} on {ratio.df} df, {p_value}.")
+        rejected = ratio.p_value < _REJECTED or (log or 0) < np.log(_REJECTED)
+        if check.verdict == "consistent" and rejected:
+            lines.append(
+                f"The exact constraint is rejected, but the exponents miss it by only "
+                f"{check.offset[0]:.2g}, which is not clearly more than the tolerance."
+            )
+    return lines
+
+
+def _predictive(check: DimensionCheck) -> list[str]:
+    lines, shape = [], check.shape
+    if check.quick:
+        rows = check.fits["free"].residuals()
+        covered = int(rows["observed"].between(rows["lower"], rows["upper"]).sum())
+        outliers = _count(len(check.fits["free"].outliers()), "outlier")
+        lines.append(
+            f"The free law's 95% band covers {covered} of {len(rows)} rows, with {outliers}."
+        )
+    if shape is not None and shape.curved:
+        caution = " The wrong shape can fake a violation, so try a sum with one more term."
+        lines.append(
+            f"The free law's residuals are curved: a bend would cut their scatter by "
+            f"{1 - shape.scatter:.0%}.{caution * (check.verdict == 'violated' and check.reachable)}"
+        )
+    elif shape is not None:
+        lines.append("The free law's residuals show no clear curvature.")
+    return lines
+
+
+def _comparison(check: DimensionCheck) -> list[str]:
+    assert check.comparison is not None
+    table = check.comparison.table.filter(["elpd_diff", "dse", "log_bayes_factor"])
+    text = table.to_string(float_format=lambda value: f"{round(value, 1) + 0.0:.1f}")
+    lines = [f"  {line}" for line in text.splitlines()]
+    return [check.comparison.finding(), *lines, *check.comparison.notes]
