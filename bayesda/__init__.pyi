@@ -28,3 +28,5 @@ from .studies.check.verdict import DimensionCheck as DimensionCheck
 from .studies.check.verdict import check_dimensions as check_dimensions
 from .models.boxcox.spec import BoxCox as BoxCox
 from .results.boxcox import power_probabilities as power_probabilities
+from .studies.sensitivity import sensitivity as sensitivity
+from .studies.simple_exponents import simple_exponents as simple_exponents

@@ -94,6 +94,10 @@ class Description(ABC):
 def describe(fit: Fit) -> Description:
     """Return the description that suits a fit's model."""
     match type(fit.settled).__name__:
+        case "BoxCox":
+            from bayesda.results.boxcox import BoxCoxDescription
+
+            return BoxCoxDescription(fit)
         case "Correlation":
             from bayesda.results.correlation import CorrelationDescription
 

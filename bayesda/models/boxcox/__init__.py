@@ -1,0 +1,1 @@
+"""Linear regression of a Box-Cox transformed response."""

@@ -1,0 +1,210 @@
+"""A Box-Cox fit in words, and the probabilities of the usual powers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from bayesda.errors import BayesdaError, warn
+from bayesda.models.boxcox.design import Numeric
+from bayesda.models.boxcox.formula import Column
+from bayesda.models.boxcox.problem import BoxCoxProblem
+from bayesda.results import boxcox_equation
+from bayesda.results.description import Description
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+USUAL_POWERS = {
+    "reciprocal": -1.0,
+    "reciprocal square root": -1 / 2,
+    "logarithm": 0.0,
+    "cube root": 1 / 3,
+    "square root": 1 / 2,
+    "no transform": 1.0,
+    "square": 2.0,
+}
+_PLAUSIBLE = 0.99
+_BARELY_IDENTIFIED = 1.0  # With this sd, the 95% interval is wider than the usual powers' span.
+_BANDWIDTH = 0.15  # In standard deviations.
+_AT_FLOOR = 0.5  # A shift this many floors from its least value is held up by the floor alone.
+
+
+def power_probabilities(fit: Fit) -> pd.DataFrame:
+    """Return the probabilities of the usual powers, given that λ is one of them.
+
+    The powers -1, -1/2, 0, 1/3, 1/2, 1 and 2 are equally likely beforehand.
+
+    Parameters
+    ----------
+    fit
+        A fit of `BoxCox`, or of a power law with ``noise_scale="boxcox"``.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the power: its ``name``, its ``probability``, and whether it is ``plausible``,
+        which is to lie in λ's 99% interval.
+
+    Warns
+    -----
+    BayesdaWarning
+        If none of them is plausible. The probabilities then only say which is the least bad.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> fit = bd.fit(bd.BoxCox("cycles ~ ."), bd.example("wool"), random_seed=1)
+    >>> bd.power_probabilities(fit).set_index("name")["probability"].idxmax()
+    'logarithm'
+    """
+    if "boxcox_lambda" not in getattr(getattr(fit, "draws", None), "values", ()):
+        raise BayesdaError(
+            "power_probabilities needs a fit with an inferred Box-Cox power. Fit BoxCox without "
+            "`power`, or a power law with noise_scale='boxcox'."
+        )
+    table = _usual_powers(fit)
+    if not table["plausible"].any():
+        warn(_none_fits(fit))
+    return table
+
+
+def _usual_powers(fit: Fit) -> pd.DataFrame:
+    powers, draws = np.array(list(USUAL_POWERS.values())), fit.variables["boxcox_lambda"]
+    problem = fit.problem
+    if isinstance(problem, BoxCoxProblem) and problem.conjugate():
+        with np.errstate(all="ignore"):
+            heights = problem.profile()[0].integrated_log_likelihood(powers)
+    else:  # The posterior's density over the prior's, from kernels that keep the draws' variance.
+        centres = draws.mean() + np.sqrt(1 - _BANDWIDTH**2) * (draws - draws.mean())
+        kernels = -(((powers[:, None] - centres) / (_BANDWIDTH * draws.std())) ** 2) / 2
+        prior = fit.target.log_prior({"boxcox_lambda": powers})
+        heights = logsumexp(kernels, axis=1) - np.where(np.isfinite(prior), prior, np.inf)
+    low, high = np.quantile(draws, [(1 - _PLAUSIBLE) / 2, (1 + _PLAUSIBLE) / 2])
+    columns = {
+        "name": list(USUAL_POWERS),
+        "probability": softmax(np.where(np.isfinite(heights), heights, -1e300)),
+        "plausible": (low <= powers) & (powers <= high),
+    }
+    return pd.DataFrame(columns, index=pd.Index(powers, name="power"))
+
+
+def _none_fits(fit: Fit) -> str:
+    draws = fit.variables["boxcox_lambda"]
+    return (
+        f"None of the usual powers fits: λ is {draws.mean():.3g} ± {draws.std():.2g}. Keep the "
+        "inferred power, or check whether the model lacks a term."
+    )
+
+
+class BoxCoxDescription(Description):
+    """Describes a Box-Cox regression."""
+
+    @property
+    def problem(self) -> BoxCoxProblem:
+        """The regression with its data."""
+        return cast(BoxCoxProblem, self.fit.problem)
+
+    @property
+    def _unit(self) -> str:
+        return self.fit.data.units[self.problem.response].text
+
+    def title(self) -> str:
+        spec = self.problem.spec
+        noise = {"normal": "normal", "laplace": "Laplace", "student": "Student-t"}[spec.noise]
+        return (
+            f"Box-Cox regression {spec.formula}, with {noise} noise, on {len(self.fit.data)} rows."
+        )
+
+    def headline(self) -> list[str]:
+        try:
+            lines = [f"  {self.equation(None, 3, 'text')}"]
+        except BayesdaError as error:
+            lines = [str(error)]
+        if (power := self.problem.spec.power) is not None:
+            return [*lines, f"The power is fixed at {power:g}."]
+        table = _usual_powers(self.fit)
+        if not table["plausible"].any():
+            return [*lines, _none_fits(self.fit)]
+        likely = table[table["probability"] >= 0.01].sort_values("probability", ascending=False)
+        listed = (
+            f"{row.name} (λ = {row.Index:.2g}) {row.probability:.0%}" for row in likely.itertuples()
+        )
+        return [*lines, f"Among the usual powers: {', '.join(listed)}."]
+
+    def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
+        problem, variables = self.problem, self.fit.variables
+        shown = self.noise_parameters()
+        shown = {"boxcox_lambda": shown.pop("boxcox_lambda"), **shown}
+        if "shift" in variables:
+            shown["shift"] = (variables["shift"], f"{self._unit} added to the response".strip())
+        for j, draws in zip(problem.fitted_columns, variables["coefficient"].T, strict=True):
+            remark = self._units_of(problem.design.columns[j])
+            shown[f"coefficient[{problem.design.labels[j]}]"] = (draws, remark)
+        return shown
+
+    def _units_of(self, column: Column) -> str:
+        """Say what a coefficient is measured in."""
+        table, per, levels = self.fit.data, [], []
+        for label, level in column:
+            factor = self.problem.design.factors[label]
+            if not isinstance(factor, Numeric):
+                levels.append(factor.levels[0] if level else None)
+            elif factor.name:
+                per.append(table.units[factor.name].text)
+            elif factor.scale(table, table.units) not in (None, 1):
+                units = ", ".join(map(table.header, factor.checked.names))
+                per.append(f"unit of the term in {units}")
+            elif dimension := factor.checked.compute(table).dimension:
+                per.append(dimension.si_unit)
+        remark = " per ".join([self._unit, *filter(None, per)]).strip()
+        if len(column) == 1 and any(levels):
+            remark += f", against {levels[0]}"
+        return remark.strip(", ")
+
+    def details(self, ci_prob: float) -> list[str]:
+        shift, size = boxcox_equation.shift_and_size(self.fit)
+        typical = self.fit.data.units[self.problem.response].from_si(size - shift)
+        shifted = ", taken after the shift" if shift else ""
+        return [
+            f"Coefficients are changes in {self.problem.response} where it is near "
+            f"{f'{typical:.4g} {self._unit}'.strip()}, its geometric mean{shifted}."
+        ]
+
+    def problems(self) -> list[str]:
+        messages, values, inputs = [], self.fit.draws.values, self.problem.inputs
+        if "boxcox_lambda" in values and values["boxcox_lambda"].std() > _BARELY_IDENTIFIED:
+            low, high = np.quantile(values["boxcox_lambda"], [0.025, 0.975])
+            messages.append(
+                f"The power λ is barely identified ({low:.2g} to {high:.2g}): these data can hardly "
+                "tell one transform from another. Fix it, as with power=1, or add rows over a wider "
+                "range of the response."
+            )
+        if "margin" in values:
+            floor = inputs["least_shift"] + self.problem.rows["y"].min()
+            if np.median(values["margin"]) * inputs["reach"] < _AT_FLOOR * floor:
+                messages.append(
+                    "The shift is pressed against its least value, as it is when rows pile up at "
+                    "the smallest response, so the data do not set it. Give the shift yourself, or "
+                    "model those rows apart."
+                )
+        return messages
+
+    def facts(self) -> dict[str, Any]:
+        if self.problem.spec.power is not None:
+            return {}
+        return {"usual_powers": _usual_powers(self.fit).reset_index().to_dict("records")}
+
+    @property
+    def multiplicative(self) -> bool:
+        return self.problem.spec.shift == 0 and self.fit.variables["boxcox_lambda"].mean() < 0.5
+
+    def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
+        return boxcox_equation.equation(self.fit, units, digits, format)
+
+    def expression(self) -> Any:
+        return boxcox_equation.expression(self.fit)
