@@ -30,3 +30,7 @@ from .models.boxcox.spec import BoxCox as BoxCox
 from .results.boxcox import power_probabilities as power_probabilities
 from .studies.sensitivity import sensitivity as sensitivity
 from .studies.simple_exponents import simple_exponents as simple_exponents
+from .classical.criteria import BoxCoxCriteria as BoxCoxCriteria
+from .classical.criteria import boxcox_criteria as boxcox_criteria
+from .classical.pursuit import ProjectionPursuit as ProjectionPursuit
+from .classical.pursuit import projection_pursuit as projection_pursuit

@@ -1,0 +1,193 @@
+"""How much the conclusions owe to the dimensional constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesda.errors import BayesdaError
+from bayesda.inference.blocks import working
+from bayesda.models import options
+from bayesda.models.law.exponents import WIDE
+from bayesda.results.fitting import Seed, generator
+from bayesda.studies.check.offset import constraints, gap_draws
+from bayesda.studies.check.variants import Variants
+from bayesda.studies.parallel import map_seeded
+
+_POINTS = 25
+_TIGHT = (1e-8, 1e-3)
+_WIDER = 2.0
+_CLEAR_NATS = 2.0
+
+
+def sensitivity(
+    model: Any,
+    data: Any,
+    *,
+    tolerances: Iterable[float] | None = None,
+    ci_prob: float = 0.95,
+    draws: int = 1000,
+    chains: int = 4,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+) -> xr.Dataset:
+    """Fit a model along a path of soft constraints, from hard to free.
+
+    At each point the gap in every dimension has the prior Normal(0, tolerance). The predictors,
+    rows and noise law are the same throughout, and so is the model's graph.
+
+    Parameters
+    ----------
+    model
+        A `PowerLaw`, `AdditivePowerLaw` or `PowerLawMixture`. Its own constraint is ignored.
+    data
+        A `Table`, or any source that `read` takes.
+    tolerances
+        Positive numbers. The default is 25, evenly spaced in the logarithm, from well below what
+        the data can resolve up to 3, which is the free model.
+    ci_prob
+        The probability inside the equal-tailed intervals.
+    draws, chains
+        The number of draws in each chain of each fit, and of chains.
+    random_seed
+        Makes the result repeatable, with or without an executor.
+    executor
+        Any ``concurrent.futures.Executor``, to fit the points side by side.
+
+    Returns
+    -------
+    Dataset
+        Over ``tolerance``: the posterior means of ``exponent``, ``dimension_gap``, ``sigma`` and
+        any ``slope``, each with its ``_sd``, ``_lower`` and ``_upper``; ``elpd_loo`` and its
+        ``elpd_diff`` from the best point, each with its ``_se``; ``log_evidence`` (NaN after NUTS);
+        and ``converged``. ``attrs["finding"]`` says which conclusions move.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> path = bd.sensitivity(bd.PowerLaw("volume"), bd.example("trees"), tolerances=[0.001, 3])
+    >>> path["exponent"].sel(predictor="height").round(1).values.tolist()
+    [1.0, 1.1]
+    """
+    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    rng = generator(random_seed)
+    with working("Varying the tolerance"):
+        variants = Variants(model, data, draws, chains)
+        problem = variants.bind(constraint="soft")  # Refuses a response that is out of reach.
+        path = _default_path(variants, rng) if tolerances is None else _check_path(tolerances)
+        points = map_seeded(partial(_point, variants, tail), path, rng, executor)
+
+    def stacked(name: str) -> np.ndarray:
+        return np.array([point[name] for point in points])
+
+    pointwise = stacked("elpd_i")
+    behind = pointwise - pointwise[pointwise.sum(axis=1).argmax()]
+    result = xr.Dataset(coords={"tolerance": path})
+    for name, values in (("elpd_loo", pointwise), ("elpd_diff", behind)):
+        result[name] = ("tolerance", values.sum(axis=1))
+        result[f"{name}_se"] = ("tolerance", np.sqrt(values.shape[1] * values.var(axis=1)))
+    for name in ("log_evidence", "converged"):
+        result[name] = ("tolerance", stacked(name))
+    for name, dims in points[0]["dims"].items():
+        for i, suffix in enumerate(("", "_sd", "_lower", "_upper")):
+            result[name + suffix] = (("tolerance", *dims), stacked(name)[:, i])
+    result = result.assign_coords(
+        {k: list(v) for k, v in problem.coords.items() if k in result.dims}
+    )
+    testable = sum(term.tested.shape[1] for term in constraints(problem))
+    return result.assign_attrs(
+        finding=_finding(result, testable),
+        response=problem.response,
+        testable=testable,
+        ci_prob=ci_prob,
+    )
+
+
+def _check_path(tolerances: Any) -> list[float]:
+    listed = list(tolerances) if isinstance(tolerances, Iterable) else []
+    path = sorted({options.positive("Each tolerance", value) for value in listed})
+    if not path:
+        raise BayesdaError("tolerances must be a list of positive numbers, such as [0.01, 0.1, 1].")
+    return path
+
+
+def _default_path(variants: Variants, rng: np.random.Generator) -> list[float]:
+    """Start at a tenth of the finest gap that the data resolve, which is hard in effect."""
+    problem = variants.bind(constraint="free")
+    gaps, finest = gap_draws(variants.fit(problem, rng)), np.inf
+    for j, term in enumerate(constraints(problem)):
+        tested = gaps[:, j] @ np.linalg.qr(term.weights)[0]
+        spreads = np.linalg.svdvals(tested - tested.mean(axis=0)) / np.sqrt(len(tested))
+        finest = spreads.min(initial=finest)
+    start = 10 ** np.floor(np.log10(np.clip(finest / 10, *_TIGHT)))
+    return np.geomspace(start, WIDE, _POINTS).tolist()
+
+
+def _point(
+    variants: Variants, tail: float, tolerance: float, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Fit at one tolerance, and return only its summaries, which are cheap to send back."""
+    fit = variants.fit(variants.bind(constraint="soft", tolerance=tolerance), rng)
+    named = fit.target.graph.model.named_vars_to_dims
+    shown = [n for n in ("exponent", "slope", "dimension_gap", "sigma") if n in fit.variables]
+    point: dict[str, Any] = {
+        "dims": {name: tuple(named.get(name, ())) for name in shown},
+        "elpd_i": fit.loo().elpd_i.to_numpy(),
+        "log_evidence": np.nan if fit.log_evidence is None else fit.log_evidence,
+        "converged": fit.converged,
+    }
+    for name in shown:
+        values = fit.variables[name]
+        point[name] = [values.mean(0), values.std(0), *np.quantile(values, [tail, 1 - tail], 0)]
+    return point
+
+
+def _finding(path: xr.Dataset, testable: int) -> str:
+    """Say which exponents move or lose their precision, and which tolerances the data prefer."""
+    tolerance = path["tolerance"].to_numpy()
+    if len(tolerance) == 1:
+        return "One tolerance was fitted, so there is nothing to compare it with."
+    moved, loosened = [], []
+    if "exponent" in path:
+        table = path[["exponent", "exponent_sd"]].to_dataframe(list(path["exponent"].dims))
+        for key, rows in table.groupby(list(table.index.names[1:]), sort=False):
+            name = key[-1] + "".join(f" in {table.index.names[1]} {j}" for j in key[:-1])
+            (tight, narrow), (loose, wide) = rows.to_numpy()[[0, -1]]
+            if abs(loose - tight) > max(2 * wide, 1e-6):
+                digits = int(np.clip(np.ceil(-np.log10(abs(loose - tight))) + 1, 2, 6))
+                moved.append(f"{name} ({tight:z.{digits}f} to {loose:z.{digits}f})")
+            elif wide > max(_WIDER * narrow, 1e-6):
+                loosened.append(f"{name} (sd {narrow:.2g} to {wide:.2g})")
+    parts = [_exponents(moved, "move") if moved else "no exponent moves by two standard deviations"]
+    if loosened:
+        parts.append(f"{_exponents(loosened, 'lose')} precision")
+    parts.append(_preference(path) if testable else "these data cannot test the constraint")
+    if failed := int((~path["converged"]).sum()):
+        parts.append(f"{failed} of the fits did not converge")
+    return (
+        f"As the tolerance goes from {tolerance[0]:.2g} to {tolerance[-1]:.2g}, {'; '.join(parts)}."
+    )
+
+
+def _exponents(names: list[str], verb: str) -> str:
+    if len(names) == 1:
+        return f"the exponent of {names[0]} {verb}s"
+    return f"the exponents of {', '.join(names[:-1])} and {names[-1]} {verb}"
+
+
+def _preference(path: xr.Dataset) -> str:
+    tolerance, evidence = path["tolerance"].to_numpy(), path["log_evidence"].to_numpy()
+    worse = (-path["elpd_diff"] > np.maximum(2 * path["elpd_diff_se"], _CLEAR_NATS)).to_numpy()
+    good = tolerance[~worse]
+    loo = f"LOO prefers tolerances from {good[0]:.2g} to {good[-1]:.2g}"
+    loo = loo if worse.any() else "LOO cannot tell the tolerances apart"
+    if np.isnan(evidence).any():
+        return loo
+    if evidence.max() - evidence[0] < 1:
+        return f"{loo}, and the evidence asks for no slack"
+    return f"{loo}, and the evidence peaks at {tolerance[evidence.argmax()]:.2g}"
