@@ -152,6 +152,8 @@ class Target:
 
     def unconstrain(self, values: Arrays) -> np.ndarray:
         """Return `theta` for draws of every free variable."""
+        length = max(map(len, values.values()))
+        values = {k: np.broadcast_to(v, (length, *v.shape[1:])) for k, v in values.items()}
         parts = self._each("forward", list(self.graph.free), values)
         return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
 

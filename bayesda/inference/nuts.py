@@ -31,7 +31,7 @@ def sample_nuts(
     import nutpie
 
     if target.size <= _MOST_DENSE:
-        peak = find_peaks(target, rng)[0]
+        peak = find_peaks(target.log_density, starting_points(target, rng))[0]
         origin, frame = peak.centre, peak.factor
     else:
         origin = starting_points(target, rng)[0]

@@ -12,7 +12,7 @@ from bayesda.inference.batch import Target
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 
-_STEP = 0.5  # Differences span half a standard deviation, which smooths over Laplace kinks.
+_NEAR, _FAR = 0.7, 2.5  # Differences this many standard deviations wide smooth over Laplace kinks.
 _LINE = 2.0 ** np.arange(-8, 3)
 _IRRELEVANT = 12.0  # Peaks with this many nats less mass than the best are dropped.
 
@@ -43,9 +43,9 @@ def starting_points(target: Target, rng: np.random.Generator) -> np.ndarray:
     return starts[np.argsort(-heights)[: np.isfinite(heights).sum()]]
 
 
-def find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
+def find_peaks(density: LogDensity, starts: np.ndarray) -> list[Peak]:
     """Return the distinct peaks that hold some of the posterior, heaviest first."""
-    found = [climb(target.log_density, start) for start in starting_points(target, rng)]
+    found = [climb(density, start) for start in starts]
     found.sort(key=lambda peak: -peak.log_mass)
     peaks = found[:1]
     for peak in found[1:]:
@@ -70,31 +70,50 @@ def axis_scales(density: LogDensity, centre: np.ndarray) -> np.ndarray:
 
 def climb(density: LogDensity, centre: np.ndarray) -> Peak:
     """Run Newton's method, with differences taken in the posterior's own current scale."""
-    size = len(centre)
     factor, height = np.diag(axis_scales(density, centre)), density(centre[None])[0]
-    first, second = np.triu_indices(size, 1)
-    stencil = _STEP * np.vstack([np.eye(size), np.eye(size)[first] + np.eye(size)[second]])
     stalled = 0
     for _ in range(40):
-        offsets = stencil @ factor.T
-        up, down = density(centre + np.vstack([offsets, -offsets])).reshape(2, -1)
-        bend = (2 * height - up - down) / _STEP**2
-        if not np.isfinite(bend).all():
+        if (measured := _measure(density, Peak(centre, factor, height), _NEAR)) is None:
             factor = factor * 0.4
             continue
-        curvature = np.diag(bend[:size])
-        curvature[second, first] = (bend[size:] - bend[first] - bend[second]) / 2
-        strengths, axes = np.linalg.eigh(curvature)
-        strengths = np.maximum(np.abs(strengths), 0.04)
-        change = axes / np.sqrt(strengths)
-        factor = factor @ change
-        slope = change.T @ (up - down)[:size] / (2 * _STEP)
-        trials = centre + _LINE[:, None] * (factor @ slope)
+        factor, step, change = measured
+        trials = centre + _LINE[:, None] * step
         heights = density(trials)
         gain = heights.max() - height
         if gain > 0:
             centre, height = trials[heights.argmax()], heights.max()
-        stalled = stalled + 1 if gain < 0.1 else 0
-        if stalled and (stalled > 3 or np.abs(np.log(strengths)).max() < 0.7):
+        stalled = stalled + 1 if gain < 0.25 else 0
+        if stalled and (stalled > 2 or change < 1.5):
+            break
+    # The shape as seen from afar is the better guide to where the mass lies.
+    for _ in range(2):
+        if (measured := _measure(density, Peak(centre, factor, height), _FAR)) is None:
+            break
+        factor = measured[0]
+        if measured[2] < 0.5:
             break
     return Peak(centre, factor, height)
+
+
+def _measure(
+    density: LogDensity, peak: Peak, reach: float
+) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Return a better factor, the Newton step and the largest log change in curvature.
+
+    Differences span `reach` standard deviations. The result is None if they leave the support.
+    """
+    size = len(peak.centre)
+    first, second = np.triu_indices(size, 1)
+    stencil = np.vstack([np.eye(size), (np.eye(size)[first] + np.eye(size)[second]) / np.sqrt(2)])
+    offsets = reach * stencil @ peak.factor.T
+    up, down = density(peak.centre + np.vstack([offsets, -offsets])).reshape(2, -1)
+    bend = (2 * peak.height - up - down) / reach**2
+    if not np.isfinite(bend).all():
+        return None
+    curvature = np.diag(bend[:size])
+    curvature[second, first] = bend[size:] - (bend[first] + bend[second]) / 2
+    strengths, axes = np.linalg.eigh(curvature)
+    strengths = np.clip(np.abs(strengths), *((0.04, np.inf) if reach < _FAR else (0.25, 4.0)))
+    change = axes / np.sqrt(strengths)
+    factor, slope = peak.factor @ change, change.T @ (up - down)[:size] / (2 * reach)
+    return factor, factor @ slope, float(np.abs(np.log(strengths)).max())

@@ -14,15 +14,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bayesda.errors import BayesdaError
 from bayesda.inference.batch import Target
+from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
-from bayesda.inference.peaks import find_peaks
+from bayesda.inference.peaks import find_peaks, starting_points
 from bayesda.inference.proposal import Proposal, fit_proposal
 
-_PILOT = 800
+_PILOT = 1000
 _CLOSE = 0.55  # The importance-sampling efficiency above which a proposal needs no help.
-_STEPS = (1.0, 0.7, 0.4, 0.15)
-_ATTEMPTS = 3
+_STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
+_ATTEMPTS, _STAGES, _SWEEPS = 5, 12, 3
+_RENEWED = 0.25  # The part of the population that each stage recruits from a fresh sample.
+_SETTLED = 0.02  # Adaptation ends when a stage widens the population by less than this an axis.
 _LEAST_DRAWS = 4000  # Fewer would leave the diagnostics unable to tell good from bad.
 
 
@@ -33,8 +37,16 @@ class _Particles:
     points: np.ndarray
     heights: np.ndarray
 
-    def __getitem__(self, index: np.ndarray) -> _Particles:
+    def __getitem__(self, index: np.ndarray | slice) -> _Particles:
         return _Particles(self.points[index], self.heights[index])
+
+    def __add__(self, other: _Particles) -> _Particles:
+        return _Particles(
+            np.vstack([self.points, other.points]), np.r_[self.heights, other.heights]
+        )
+
+    def __len__(self) -> int:
+        return len(self.heights)
 
     def log_weights(self, proposal: Proposal) -> np.ndarray:
         return self.heights - proposal.log_density(self.points)
@@ -45,17 +57,15 @@ def sample_population(target: Target, draws: int, chains: int, rng: np.random.Ge
     sampler = _Sampler(target, rng)
     keep_every = -(-_LEAST_DRAWS // (draws * chains))
     length = draws * keep_every
-    proposal, efficiency = sampler.adapt(sampler.first_proposal, None)
     for attempt in range(_ATTEMPTS):
-        particles, log_evidence = sampler.run_chains(proposal, efficiency, length, chains, attempt)
+        if attempt or sampler.efficiency < _CLOSE:
+            sampler.adapt()
+        particles, log_evidence = sampler.run_chains(length, chains, attempt)
         values = target.constrain(sampler.theta(particles.points))[0]
         checked = diagnose(values.values(), chains)
         # Leave a margin, since derived variables can mix a little worse than the free ones.
-        if (checked.passed and checked.ess > 800 and checked.r_hat < 1.007) or (
-            attempt == _ATTEMPTS - 1
-        ):
+        if checked.ess > 600 and checked.r_hat < 1.008:
             break
-        proposal, efficiency = sampler.adapt(proposal, particles)
     values = {name: value[::keep_every] for name, value in values.items()}
     return Draws(values, chains, "population", checked.passed, log_evidence)
 
@@ -65,90 +75,103 @@ class _Sampler:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        peaks = find_peaks(target, rng)
+        starts = starting_points(target, rng)
+        self.chart = Chart(target, starts[0])
+        peaks = find_peaks(self.chart.log_density, self.chart.coordinates(starts))
         self.origin, self.frame = peaks[0].centre, peaks[0].factor
         self.log_volume = np.linalg.slogdet(self.frame)[1]
-        self.peaks = [np.linalg.solve(self.frame, peak.centre - self.origin) for peak in peaks]
-        self.first_proposal = Proposal(
+        self.peaks = np.array([np.linalg.solve(self.frame, p.centre - self.origin) for p in peaks])
+        self.proposal = Proposal(
             softmax([peak.log_mass for peak in peaks]) + 0.03,
-            np.array(self.peaks),
+            self.peaks,
             np.array([np.linalg.solve(self.frame, peak.factor) for peak in peaks]),
         )
+        self.count = min(800 + 100 * target.size, 2400) // 2
+        self.warmth = 1 / (1 + 2 / np.sqrt(target.size))
+        self.cold = self.warm = _Particles(np.empty((0, target.size)), np.empty(0))
+        self.stage = 0
+        self.propose(_PILOT)
 
     def theta(self, points: np.ndarray) -> np.ndarray:
-        return self.origin + points @ self.frame.T
+        return self.chart.theta(self.origin + points @ self.frame.T)
 
     def evaluate(self, points: np.ndarray) -> _Particles:
         return _Particles(points, self.target.log_density(self.theta(points)) + self.log_volume)
 
-    def pilot(self, proposal: Proposal) -> tuple[_Particles, float]:
-        """Try a proposal; return its sample and its importance-sampling efficiency."""
-        sample = self.evaluate(proposal.sample(_PILOT, self.rng))
-        return sample, _efficiency(sample.log_weights(proposal))
+    def propose(self, count: int) -> None:
+        """Take an importance sample from the proposal, and note its efficiency."""
+        self.sample = self.evaluate(self.proposal.sample(count, self.rng))
+        self.log_weights = self.sample.log_weights(self.proposal)
+        self.efficiency = _efficiency(self.log_weights)
 
-    def adapt(self, proposal: Proposal, particles: _Particles | None) -> tuple[Proposal, float]:
-        """Alternate sweeps of a population with refits of the mixture, while that helps."""
-        size = self.target.size
-        count = min(1000 + 120 * size, 3000)
-        retry = particles is not None
-        if particles is None:
-            sample, efficiency = self.pilot(proposal)
-            if efficiency > _CLOSE:
-                return proposal, efficiency
-            # Capped weights keep the population diverse; the sweeps remove their bias.
-            log_weights = sample.log_weights(proposal)
-            finite = np.sort(log_weights[np.isfinite(log_weights)])
-            if not len(finite):
-                return proposal, efficiency
-            weights = softmax(np.minimum(log_weights, finite[-min(len(finite), 20)]))
-            particles = sample[self.rng.choice(_PILOT, count, p=weights)]
-        else:
-            particles = particles[self.rng.permutation(len(particles.points))[:count]]
-        best, stalled = 0.0, 0
-        for stage in range(10):
+    def recruit(self, population: _Particles, coolness: float) -> _Particles:
+        """Renew part of a population from the last sample, favouring what the proposal misses."""
+        finite = np.flatnonzero(np.isfinite(self.log_weights))
+        if not len(finite):
+            raise BayesdaError(
+                "The population sampler found no valid parameters near the best fit. Loosen the "
+                "priors, simplify the model, or use sampler='nuts'."
+            )
+        log_weights = self.log_weights[finite] - (1 - coolness) * self.sample.heights[finite]
+        # The first recruits should be diverse. Later ones lean towards the heaviest weights.
+        weights, rank = softmax(log_weights) ** 1.5, 5 if len(population) else 30
+        weights = np.minimum(weights, np.sort(weights)[-min(len(finite), rank)]) + 1e-300
+        kept = self.rng.permutation(len(population))[: int((1 - _RENEWED) * self.count)]
+        new = self.rng.choice(finite, self.count - len(kept), p=weights / weights.sum())
+        return population[kept] + self.sample[new]
+
+    def adapt(self) -> None:
+        """Alternate sweeps of a population with refits of the mixture, until it stops spreading.
+
+        Half of the population follows a flattened posterior, and so explores the thin, curved
+        tails in which a chain would otherwise stick.
+        """
+        size, volume = self.target.size, -np.inf
+        coolness = np.repeat([1.0, self.warmth], self.count)
+        for _ in range(_STAGES):
+            particles = self.recruit(self.cold, 1.0) + self.recruit(self.warm, self.warmth)
             visited = []
-            for _ in range(2 if stage == 0 and not retry else 3):
-                particles = self.sweep(particles, proposal)
+            for _ in range(_SWEEPS):
+                particles = self.sweep(particles, coolness)
                 visited.append(particles.points)
-            components = min(8, 3 + 2 * stage + 4 * retry, max(2, count // (25 * size)))
-            proposal = fit_proposal(np.vstack(visited[-3::2]), components, self.rng, self.peaks)
-            efficiency = self.pilot(proposal)[1]
-            stalled = stalled + 1 if efficiency < 1.15 * best else 0
-            best = max(best, efficiency)
-            if (efficiency > _CLOSE - 0.1 * stage and efficiency > 0.25) or stalled == 3:
+            self.cold, self.warm = particles[: self.count], particles[self.count :]
+            self.stage += 1
+            components = min(3 * self.stage, max(len(particles) // (16 * size), 4), 16)
+            fitted = np.vstack(visited[-2:])
+            self.proposal = fit_proposal(fitted, self.frame, self.peaks, components, self.rng)
+            self.propose(_PILOT)
+            last, volume = volume, _log_volume(particles.points)
+            if volume - last < _SETTLED * size:
                 break
-        return proposal, efficiency
 
-    def sweep(self, particles: _Particles, proposal: Proposal) -> _Particles:
-        """Give each particle one Metropolis step, of a size chosen at random."""
-        steps = self.rng.choice(_STEPS, len(particles.points))
-        moved = self.evaluate(proposal.move(particles.points, steps, self.rng))
+    def sweep(self, particles: _Particles, coolness: np.ndarray | float = 1.0) -> _Particles:
+        """Give each particle one Metropolis step on the posterior to the power `coolness`."""
+        steps = self.rng.choice(_STEPS, len(particles))
+        points, ratio = self.proposal.move(particles.points, steps, self.rng)
+        moved = self.evaluate(points)
         with np.errstate(invalid="ignore"):
-            gain = moved.log_weights(proposal) - particles.log_weights(proposal)
+            gain = coolness * (moved.heights - particles.heights) + ratio
         accept = gain > -self.rng.exponential(size=len(steps))
         return _Particles(
             np.where(accept[:, None], moved.points, particles.points),
             np.where(accept, moved.heights, particles.heights),
         )
 
-    def run_chains(
-        self, proposal: Proposal, efficiency: float, length: int, chains: int, attempt: int
-    ) -> tuple[_Particles, float]:
-        """Run the chains under a frozen proposal; return their draws and the log evidence."""
-        close = efficiency > _CLOSE and not attempt
-        thin = 1 if close else min(int(np.ceil(0.8 / efficiency)), 8) * (1 + attempt)
-        kept, log_weights = [], []
-        for _ in range(chains):
-            sample = self.evaluate(proposal.sample(length * thin, self.rng))
-            log_weights.append(sample.log_weights(proposal))
-            kept.append(sample[_metropolis(log_weights[-1], self.rng)[thin - 1 :: thin]])
-        particles = _Particles(
-            np.vstack([chain.points for chain in kept]),
-            np.concatenate([chain.heights for chain in kept]),
-        )
-        for _ in range(0 if close else max(thin - 1, 1) + 2 * attempt):
-            particles = self.sweep(particles, proposal)
-        return particles, float(logsumexp(log_weights) - np.log(np.size(log_weights)))
+    def run_chains(self, length: int, chains: int, attempt: int) -> tuple[_Particles, float]:
+        """Run the chains under the frozen proposal; return their draws and the log evidence."""
+        close = self.efficiency > _CLOSE and not self.stage
+        thin = 1 if close else min(int(np.ceil(1.1 / self.efficiency)), 6) + attempt
+        self.propose(chains * length * thin)
+        each = np.arange(len(self.sample)).reshape(chains, -1)
+        held = [own[_metropolis(self.log_weights[own], self.rng)[thin - 1 :: thin]] for own in each]
+        particles = self.sample[np.concatenate(held)]
+        for _ in range(thin // 3 + max(attempt - 1, 0)):
+            particles = self.sweep(particles)
+        return particles, float(logsumexp(self.log_weights) - np.log(len(self.sample)))
+
+
+def _log_volume(points: np.ndarray) -> float:
+    return np.linalg.slogdet(np.atleast_2d(np.cov(points.T)))[1] / 2
 
 
 def _efficiency(log_weights: np.ndarray) -> float:

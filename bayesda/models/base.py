@@ -81,6 +81,21 @@ class ModelSpec(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+@dataclass(frozen=True)
+class Trend:
+    """Linear functions of an output that the data fix tightly, however loose the parameters are.
+
+    Adding ``moves[name][i]`` to each named free variable must raise function i by exactly 1, leave
+    the others alone, and be a translation on the unconstrained scale too.
+    """
+
+    output: str
+    rows: Arrays
+    projection: np.ndarray
+    """Rows by functions."""
+    moves: Arrays
+
+
 class Problem(ABC):
     """A settled specification bound to the rows it is fitted to.
 
@@ -158,6 +173,10 @@ class Problem(ABC):
 
     def conjugate(self) -> Conjugate | None:
         """Return the Gaussian linear form of the model, where it has one."""
+        return None
+
+    def trend(self) -> Trend | None:
+        """Return better coordinates for the population sampler, where the model knows some."""
         return None
 
     def condensed(self) -> tuple[Arrays, np.ndarray | None]:

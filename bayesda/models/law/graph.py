@@ -16,6 +16,8 @@ from bayesda.models.transform import boxcox_tensor
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
 
+_POWER_PRIOR = {"mu": 0.4, "sigma": 0.65}  # 95% of it lies between 0.4 and 5.3.
+
 
 class LawGraph:
     """Writes one power-law problem into the current PyMC model.
@@ -104,8 +106,8 @@ class LawGraph:
                 pm.Deterministic("power", self.pt.constant(float(power), dtype="float64"))
             return power
         if power == "positive" or "power" in self.priors:
-            return self.priors.declare("power", "LogNormal", mu=0.0, sigma=0.8)
-        return pm.Deterministic("power", -pm.LogNormal("power_size", 0.0, 0.8))
+            return self.priors.declare("power", "LogNormal", **_POWER_PRIOR)
+        return pm.Deterministic("power", -pm.LogNormal("power_size", **_POWER_PRIOR))
 
     def _levels(
         self, coefficients: Tensor, levels: Tensor | None, centre: Tensor, power: Tensor
@@ -185,6 +187,7 @@ class LawGraph:
                 log_law = log_law + power / 2 * (pt.add(*own) - quadratic(gradient, covariance))
         if problem.sign < 0:
             factor = -1.0
+        outputs["log_law"] = log_law
         return log_law, factor, quadratic(gradient, covariance) if covariance else None
 
     def _observe(self, laws: list[tuple[Tensor, Tensor | None, Tensor | None]]) -> Tensors:

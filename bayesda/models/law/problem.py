@@ -16,7 +16,7 @@ from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.dimensions.basis import DualBasis, dual_basis, exponents_of
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Arrays, Problem, Tensors
+from bayesda.models.base import Arrays, Problem, Tensors, Trend
 from bayesda.models.law import search
 from bayesda.models.law.error_bars import ErrorBars
 from bayesda.models.law.exponents import BLOCK_DIMS, WIDE, TermPrior, single_inputs, term_prior
@@ -265,6 +265,11 @@ class LawProblem(Problem):
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
         return [search.start(self, estimate) for estimate in self.modes]
+
+    def trend(self) -> Trend | None:
+        by_intercept = not {"coefficient", "weight"} & set(self.expanded_priors)
+        is_sum = self.spec.size > 1 and not self.is_mixture
+        return search.trend(self) if is_sum and by_intercept else None
 
     def conjugate(self) -> GaussianLaw | None:
         spec = self.spec

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bayesda.models.base import Trend
 from bayesda.models.law.components import find_components
 from bayesda.models.law.exponents import WIDE, TermPrior
 from bayesda.models.law.groups import effect_per_unit, group_means
@@ -147,18 +148,47 @@ def group_standard_errors(problem: LawProblem) -> np.ndarray:
     return (np.mean(problem.modes[0].scales) + NOISE_FLOOR) / np.sqrt(counts)
 
 
-def anchors(problem: LawProblem, estimate: Estimate) -> dict[str, np.ndarray]:
-    """Return rows spread over the data, and the size of the law's terms at each."""
-    features = problem.centred[thinned(len(problem.table))]
-    left, singular, _ = np.linalg.svd(features, full_matrices=False)
+def _spread_rows(problem: LawProblem) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows spread far apart over the data, and how many rows lie nearest to each."""
+    some = np.arange(len(problem.table))[thinned(len(problem.table))]
+    left, singular, _ = np.linalg.svd(problem.centred[some], full_matrices=False)
     points = left[:, singular > 1e-9 * singular[0]]
-    distance, picked = np.sum(points**2, axis=1), []
+    distances = [np.sum(points**2, axis=1)]
+    nearest, picked = distances[0], []
     for _ in range(_ANCHORS):
-        picked.append(int(np.round(distance / (distance.max() or 1), 9).argmax()))
-        distance = np.minimum(distance, np.sum((points - points[picked[-1]]) ** 2, axis=1))
-    logs = estimate.levels[:, None] + estimate.coefficients @ features[picked].T
-    law = logsumexp(estimate.power * logs, axis=0) / estimate.power
-    return {"anchor_features": features[picked], "anchor_law": law}
+        picked.append(int(np.round(nearest / (nearest.max() or 1), 9).argmax()))
+        distances.append(np.sum((points - points[picked[-1]]) ** 2, axis=1))
+        nearest = distances[-1] if len(picked) == 1 else np.minimum(nearest, distances[-1])
+    return some[picked], np.bincount(np.argmin(distances[1:], axis=0), minlength=_ANCHORS)
+
+
+def trend(problem: LawProblem) -> Trend:
+    """Return the one power law that best fits a sum. Moving all terms together moves just that."""
+    picked, counts = _spread_rows(problem)
+    rows = {name: values[picked] for name, values in problem.rows.items()}
+    roots = np.sqrt(counts) * (np.abs(rows["y"]) if problem.noise.scale == "linear" else 1.0)
+    roots = roots / roots.max() + 1e-3
+    terms, basis = problem.spec.size, problem.term_priors[0].factor
+    if any(problem.spec.pins(j).keys() != problem.spec.pins(0).keys() for j in range(terms)):
+        basis = basis[:, :0]
+    design = np.column_stack([np.ones(_ANCHORS), rows["features"] @ basis]) * roots[:, None]
+    left, singular, axes = np.linalg.svd(design, full_matrices=False)
+    seen = singular > 0.05 * np.linalg.norm(roots)
+    moves = {"intercept": np.tile(axes[seen, :1], terms)}
+    if basis.size:
+        shifts = np.tile(axes[seen, 1:] @ basis.T, terms)
+        moves[COORDINATES] = np.linalg.lstsq(problem.inputs["term_basis"], shifts.T)[0].T
+    return Trend("log_law", rows, roots[:, None] * left[:, seen] / singular[seen], moves)
+
+
+def anchors(problem: LawProblem, estimate: Estimate) -> dict[str, np.ndarray]:
+    """Return rows spread over the data, and the size of the estimated law at each."""
+    rough = Rough(problem, _spread_rows(problem)[0])
+    rough.multiplier = np.ones(_ANCHORS)
+    law = np.abs(rough.evaluate(replace(estimate, effects=None))[1]) + 1e-300
+    if problem.is_signed and not rough.log_noise:  # It may cross zero, or have a pole.
+        law = (np.maximum if problem.power_sign > 0 else np.minimum)(law, np.median(law))
+    return {"anchor_features": rough.features, "anchor_law": np.log(law)}
 
 
 def start(problem: LawProblem, estimate: Estimate) -> dict[str, Any]:

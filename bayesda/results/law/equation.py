@@ -71,7 +71,10 @@ def _log_coefficients(problem: LawProblem, law: Estimate) -> np.ndarray:
 def write_sides(fit: Fit, notation: Notation) -> list[str]:
     """Return the law's right-hand side: one, or one for each component of a mixture."""
     problem, n = law_problem(fit), notation
-    law, terms = point_law(fit, n.round), []
+    plain = problem.spec.size == 1 and not problem.is_signed
+    # A given blending power is multiplied into the terms, as in (a x + b / x)^(1/2).
+    inner = 1.0 if plain or isinstance(problem.power, str) else float(problem.power)
+    law, terms = point_law(fit, lambda value: n.round(value * inner) / inner), []
     for log_coefficient, row in zip(_log_coefficients(problem, law), law.coefficients, strict=True):
         pieces = []
         for name, value, centre in zip(
@@ -79,22 +82,22 @@ def write_sides(fit: Fit, notation: Notation) -> list[str]:
         ):
             piece, scale = n.ratio_scale(name)
             if name in problem.linear:
-                slope = float(f"{value * scale:.{n.digits}g}")
-                log_coefficient += (value - slope / scale) * centre
+                slope = float(f"{value * scale * inner:.{n.digits}g}")
+                log_coefficient += (value - slope / scale / inner) * centre
                 pieces.append(n.call("exp", n.product([n.number(slope), piece])))
             elif value:
                 log_coefficient += value * np.log(scale)
-                pieces.append(n.power(piece, value))
+                pieces.append(n.power(piece, n.round(value * inner)))
         coefficient = np.exp(log_coefficient) / n.units[problem.response].scale
-        terms.append(n.product([n.number(coefficient), *pieces]))
+        terms.append(n.product([n.number(coefficient**inner), *pieces]))
 
-    plain = len(terms) == 1 and not problem.is_signed
-    if law.power != 1 and not plain:
+    raised = law.power != inner and not plain
+    if raised:
         terms = [n.power(n.group(term), law.power) for term in terms]
     for j, (sign, factor) in enumerate(zip(problem.signs, problem.factors, strict=True)):
         term = terms[j] if factor is None else n.product([terms[j], _factor(n, factor)])
         # In a spreadsheet, a leading minus binds tighter than a power.
-        terms[j] = term if sign > 0 else f"-{n.group(term) if law.power != 1 else term}"
+        terms[j] = term if sign > 0 else f"-{n.group(term) if raised else term}"
     if problem.is_mixture:
         return terms
     side = n.total(terms)
