@@ -180,9 +180,9 @@ class BoxCoxDescription(Description):
         if "boxcox_lambda" in values and values["boxcox_lambda"].std() > _BARELY_IDENTIFIED:
             low, high = np.quantile(values["boxcox_lambda"], [0.025, 0.975])
             messages.append(
-                f"The power λ is barely identified ({low:.2g} to {high:.2g}): these data can hardly "
-                "tell one transform from another. Fix it, as with power=1, or add rows over a wider "
-                "range of the response."
+                f"The power λ is barely identified ({low:.2g} to {high:.2g}): these data can "
+                "hardly tell one transform from another. Fix it, as with power=1, or add rows "
+                "over a wider range of the response."
             )
         if "margin" in values:
             floor = inputs["least_shift"] + self.problem.rows["y"].min()

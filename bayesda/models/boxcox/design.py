@@ -153,7 +153,7 @@ class Design:
 def whitening(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return `centre` and `whiten`, so that ``(matrix - centre) @ whiten`` is orthonormal per row.
 
-    The first column is the intercept. A column that the ones before it determine is given no weight.
+    The first column is the intercept. A column that earlier ones determine gets no weight.
     """
     centre = np.r_[0.0, matrix[:, 1:].mean(axis=0)]
     centred = matrix - centre

@@ -16,7 +16,10 @@ type Column = tuple[tuple[str, int | None], ...]
 
 _EXAMPLE = "'volume ~ log(diameter) + height'"
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
-_TOKEN = re.compile(rf"\s*(?:(?P<call>[^\W\d]\w*\s*\()|(?P<name>{_NAME})|(?P<mark>\d+(?![.\w])|%in%|\*\*|[-+*/:^().]))")  # fmt: skip
+_TOKEN = re.compile(
+    rf"\s*(?:(?P<call>[^\W\d]\w*\s*\()|{_NAME}"
+    r"|(?P<mark>\d+(?![.\w])|%in%|\*\*|[-+*/:^().]))"
+)
 _BRACKETS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[()]""")
 _CATEGORY = re.compile(rf"(?:C|factor)\s*\(\s*({_NAME})\s*\)")
 

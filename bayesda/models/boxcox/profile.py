@@ -10,7 +10,7 @@ from numpy.polynomial import chebyshev
 from bayesda.models.conjugate import triangular
 from bayesda.models.transform import boxcox
 
-# With this many nodes, exp(λw) is interpolated to rounding while |w| times half λ's range is below 1.
+# This many nodes interpolate exp(λw) to rounding while |w| times half λ's range is below 1.
 _NODES = 15
 _BLOCK_CELLS = 2**20
 _WIDEST = 30.0
@@ -63,6 +63,11 @@ class Profile:
     def integrated_log_likelihood(self, powers: np.ndarray) -> np.ndarray:
         """Return their log likelihood with the coefficients and the scale integrated out."""
         return self.log_likelihood(powers) * (1 - self.width / self.rows)
+
+    def r_squared(self, powers: np.ndarray) -> np.ndarray:
+        """Return the share of variance explained, if the design's first column is constant."""
+        along, squares = self.solve(powers)
+        return 1 - squares / (squares + np.sum(along[:, 1:] ** 2, axis=1))
 
 
 def maximise(

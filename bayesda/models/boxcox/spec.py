@@ -120,7 +120,7 @@ def _check_design(problem: BoxCoxProblem) -> list[str]:
     if len(table) < (least := len(kept) + 1 + (problem.spec.power is None)):
         raise BayesdaError(
             f"The formula has {len(design.columns)} coefficients, and {len(table)} rows leave too "
-            f"little to measure the noise and the power. Remove terms, or give at least {least} rows."
+            f"little to measure the noise and the power. Remove terms, or give {least} rows or more."
         )
     notes = []
     if dropped := [label for j, label in enumerate(design.labels) if j not in kept]:
