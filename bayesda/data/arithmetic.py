@@ -42,6 +42,8 @@ class Value:
         Its value, if it is arithmetic on bare numbers.
     labels
         Gives it as text, if it is a column or a quoted label.
+    half_unit
+        The unit of half of it: the mean of two Celsius columns is in Celsius, unlike their sum.
     """
 
     si: Any
@@ -51,6 +53,7 @@ class Value:
     labels: Callable[[], np.ndarray] | None = None
     name: str = ""
     is_condition: bool = False
+    half_unit: Unit | None = None
 
 
 def numeric(value: Value) -> Value:
@@ -111,6 +114,8 @@ def _multiply(operation: str, left: Value, right: Value) -> Value:
     unit = None  # a multiple of a column stays in its unit
     if right.exact is not None or (left.exact is not None and operation == "*"):
         unit = _linear(left.unit or right.unit)
+        if (left.exact or right.exact) == (2 if operation == "/" else 0.5):
+            unit = unit or left.half_unit or right.half_unit
     dimension = function(left.dimension, right.dimension)
     unit = unit if dimension or (unit and unit.radians) else None
     return Value(function(left.si, right.si), dimension, unit, _exact(operation, left, right))
@@ -145,8 +150,10 @@ def _add(operation: str, left: Value, right: Value) -> Value:
     si, unit = _ARITHMETIC[operation](left.si, right.si), None
     if operation == "+" and all(offsets) and np.ndim(right.si) == 0:
         si, unit = si - offsets[1], left.unit  # in T + 5 [degC], the 5 degrees are a step
+    elif operation == "+" and all(offsets):
+        return Value(si, left.dimension, half_unit=left.unit)
     elif operation == "-" and all(offsets) and left.unit and "temperature" in left.dimension:
-        unit = parse_unit("delta_degC" if left.unit.scale == 1 else "delta_degF")
+        unit = left.unit.step
     elif left.unit and right.unit:
         unit = left.unit if right.unit.is_difference else _linear(left.unit)
     return Value(si, left.dimension, unit, _exact(operation, left, right))

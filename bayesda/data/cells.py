@@ -15,6 +15,7 @@ MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"}
     | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
+_GAPS = MISSING | {mark.upper() for mark in MISSING}
 _SAMPLE = 200
 _CELL = re.compile(
     r"'?(?P<side>[<>≤≥]=?)? ?(?P<sign>[-+]?)(?P<money>[$€£]?) ?"
@@ -56,10 +57,15 @@ def _marks(digits: str) -> str:
     return "".join(mark for mark, spelling in _SPELLING.items() if spelling.fullmatch(digits))
 
 
-def decimal_marks(cells: Iterable[Any]) -> set[str]:
-    """The decimal marks that some cell proves to be in use."""
-    matches = (_match(cell) for cell in cells if isinstance(cell, str))
-    return {_marks(match["digits"]) for match in matches if match} & {".", ","}
+def decimal_mark(columns: Iterable[Sequence[Any]]) -> str | None:
+    """The decimal mark that a sample of the cells proves to be in use, if there is just one."""
+    cells = (cell for column in columns for cell in _sample(column) if isinstance(cell, str))
+    marks = {_marks(match["digits"]) for match in map(_match, cells) if match} & {".", ","}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _sample(cells: Sequence[Any]) -> Sequence[Any]:
+    return cells[:: len(cells) // _SAMPLE + 1]
 
 
 def as_text(cells: Iterable[Any]) -> np.ndarray:
@@ -80,14 +86,16 @@ def label(value: Any) -> str:
 
 def _plain(cells: Sequence[Any], mark: str | None) -> np.ndarray | None:
     """Convert a column of bare numbers and blanks at once; None if it holds anything else."""
-    if mark is None or not all(type(cell) is str for cell in cells[:1]):
+    if mark is None:
         return None
     try:
         text = "\0".join(cells)
         if "_" in text or (mark == "," and "." in text):
             return None
         parts = text.replace(",", ".").split("\0") if mark == "," else cells
-        return np.array([part or "nan" for part in parts], dtype=float).reshape(len(cells))
+        return np.array(["nan" if part in _GAPS else part for part in parts], dtype=float).reshape(
+            len(cells)
+        )
     except (TypeError, ValueError):
         return None
 
@@ -99,6 +107,7 @@ def read_cells(
     *,
     decimal: str | None,
     usual: str | None,
+    points: bool,
     dimensions: tuple[str, ...],
     place: Callable[[int], str],
 ) -> tuple[np.ndarray, Unit | None]:
@@ -110,6 +119,8 @@ def read_cells(
         The column's unit, if the source states one.
     decimal, usual
         The decimal mark that the user gave, and the one that the rest of the source uses.
+    points
+        Whether 1.234 is a decimal fraction if nothing shows the mark.
     place
         Names a row by its position, for messages.
 
@@ -119,16 +130,21 @@ def read_cells(
         Floats and their unit (an empty one if none is stated), or labels and None. A column of
         numbers in which some cells are limits or are unreadable stays text, but has a unit.
     """
-    if (values := _plain(cells, decimal or usual)) is not None:
+    if (values := _plain(cells, decimal or usual or ("." if points else None))) is not None:
         return values, unit or Unit()
-    sample = [cell for cell in cells[:: len(cells) // _SAMPLE + 1] if not is_missing(cell)]
+    sample = [cell for cell in _sample(cells) if not is_missing(cell)]
     if not (unit and unit.text != "-") and 2 * sum(map(is_number, sample)) < len(sample):
         return as_text(cells), None
 
     matches = [_match(cell) if isinstance(cell, str) else None for cell in cells]
     proven = {_marks(digits) for digits in {match["digits"] for match in matches if match}}
     proven &= {".", ","}
-    mark = decimal or (usual if not proven else proven.pop() if len(proven) == 1 else None)
+    mark = decimal or (usual if not proven else min(proven) if len(proven) == 1 else None)
+    # Whether 1.234 and 1,234 can be read. A stray 8,3 among points must not make 1.234 thousands.
+    settled = {
+        ".": mark == "." or mark == usual == "," or (points and not mark and len(proven) < 2),
+        ",": mark is not None,
+    }
     values = np.full(len(cells), np.nan)
     sides: dict[int, str] = {}
     unread: dict[int, str] = {}
@@ -136,7 +152,7 @@ def read_cells(
     for row, (cell, match) in enumerate(zip(cells, matches, strict=True)):
         own = None
         if match and (marks := _marks(match["digits"])) and (decimal or marks[0]) in marks:
-            if _EITHER.fullmatch(match["digits"]) and not (decimal or _settles(mark, match, usual)):
+            if _EITHER.fullmatch(match["digits"]) and not (decimal or settled[match["digits"][-4]]):
                 raise BayesdaError(
                     f"{cell!r} in column {name!r} ({place(row)}) may be a decimal fraction or "
                     "thousands. Say which mark is the decimal one with decimal='.' or decimal=','."
@@ -177,11 +193,6 @@ def read_cells(
         return values, unit
     texts = [sides.get(row, "") + label(value) for row, value in enumerate(values)]
     return as_text(unread.get(row, text) for row, text in enumerate(texts)), unit
-
-
-def _settles(mark: str | None, match: re.Match[str], usual: str | None) -> bool:
-    """Whether 1,234 or 1.234 can be read. One stray 8,3 must not turn 1.234 into thousands."""
-    return mark is not None and not (mark == "," and usual == "." and "." in match["digits"])
 
 
 def _value(match: re.Match[str], mark: str) -> float:

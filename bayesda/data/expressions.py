@@ -16,7 +16,7 @@ from bayesda.data import arithmetic
 from bayesda.data.arithmetic import FUNCTIONS, Value
 from bayesda.data.dimension import Dimension
 from bayesda.data.table import Table
-from bayesda.data.units import Unit, parse_unit
+from bayesda.data.units import MAX_POWER, Unit, parse_unit
 from bayesda.errors import BayesdaError
 
 __all__ = ["FUNCTIONS", "Expression"]
@@ -159,14 +159,20 @@ class Expression:
         """Give the SymPy expression, over plain symbols, with quantities in SI."""
         import sympy
 
+        def power(base: Any, exponent: Any) -> Any:
+            # The exact value of 9^9^9 would take without end.
+            if exponent.is_number and abs(exponent) > MAX_POWER:
+                exponent = sympy.Float(float(exponent))
+            result = base**exponent
+            return sympy.Float(float(result)) if result.is_Number and abs(result) > 1e15 else result
+
         operations: dict[str, Callable[..., Any]] = {
             "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
             "<": sympy.Lt, "<=": sympy.Le, ">": sympy.Gt, ">=": sympy.Ge, "==": sympy.Eq,
             "!=": sympy.Ne, "and": sympy.And, "or": sympy.Or, "not": sympy.Not,
             "negate": operator.neg, "abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max,
             "ln": sympy.log, "log10": lambda x: sympy.log(x, 10), "log2": lambda x: sympy.log(x, 2),
-            # Exact powers of numbers, such as 9^9^9, could take without end.
-            "^": lambda x, y: sympy.Pow(x, y, evaluate=not (x.is_number and y.is_number and abs(y) > 9)),
+            "^": power,
         }  # fmt: skip
 
         def walk(node: _Node) -> Any:

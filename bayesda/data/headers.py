@@ -16,7 +16,10 @@ _PARENTHESES = re.compile(r"(.+?)\(((?:[^()]|\([^()]*\))*)\)")
 _AFTER_MARK = re.compile(r"(.+?)(?:, | / )(.+)")
 _FUNCTION = re.compile(r"(?:.*\W)?(?:log(?:10|2)?|ln|exp|sqrt|sin|cos|tan|abs|sd|std|mean|f)")
 # These are units, but after a name they are far more often a remark or a variable.
-_REMARK = re.compile(r"\d+|[HMPST]|point|grade|drop|link|chain|rod|hand|water|mercury|none|nd")
+_REMARK = re.compile(
+    r"\d+|[HMPST]|point|grade|drop|link|chain|rod|hand|water|mercury|Hg|Aq|none|nd"
+)
+_CASE_MATTERS = re.compile(r"\b(?:M|M?S|H)(?![A-Z])")
 _DIFFERENCE = re.compile(r"^(?:[Δ∆]|d_?T(?![a-z]{2})|(?i:delta))|(?i:difference|_minus_|\brise\b)")
 
 
@@ -125,9 +128,13 @@ def _stated_unit(name: str, own: Any, text: str | None, dimensions: tuple[str, .
                 "values. Remove one of them."
             )
     if unit.offset and "temperature" in unit.dimension and _DIFFERENCE.search(name):
-        step = parse_unit("delta_degC" if unit.scale == 1 else "delta_degF")
         note = f"a temperature difference, going by its name (units={{{name!r}: ...}} overrides)"
-        return replace(step, note=note)
+        return replace(unit.step, note=note)
+    if len(name) > 3 and (name + unit.text).isupper() and _CASE_MATTERS.search(unit.text):
+        raise BayesdaError(
+            f"Column {name!r} is all in capitals, and in {unit.text!r} case matters: M is molar, "
+            "S siemens and H henry. Write the name or the unit in its proper case."
+        )
     if unit.text == "g" and "accel" in name.lower():
         return replace(parse_unit("g0"), note="g is read as standard gravity")
     return unit

@@ -33,7 +33,7 @@ class Columns:
     cells: list[Any]
     units: list[Any]
     lines: np.ndarray | None = None
-    decimal: str | None = "."
+    points: bool = True  # whether 1.234 is a decimal fraction if nothing shows the mark
     notes: list[str] = field(default_factory=list)
 
 
@@ -89,7 +89,7 @@ def _find_header(rows: list[Row], dimensions: tuple[str, ...]) -> tuple[int, boo
     after = range(wide[0] + 1, len(head))
     runs = (at for at in after if all(map(starts_data, range(at, min(at + 2, len(head))))))
     first = next(runs, next(filter(starts_data, after), wide[0] + 1))
-    candidates = [at for at in wide if at < first]
+    candidates = [at for at in wide if at < first and head[at] not in head[:at]]
     for at in reversed(candidates):
         if any(re.search(r"\S.*\[.*\]", label(cell)) for cell in head[at]):
             return at, has_units(at)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesda.data.arithmetic import is_truth
-from bayesda.data.cells import as_text, label, read_cells
+from bayesda.data.cells import as_text, decimal_mark, label, read_cells
 from bayesda.data.dimension import BASES
 from bayesda.data.expressions import Expression
 from bayesda.data.headers import read_headers
@@ -116,6 +116,7 @@ def _interpret(
     rows = np.arange(len(raw.cells[0]))
     empty = Table({}, {}, {}, rows, raw.lines, tuple(raw.notes), dimensions=dimensions)
     columns, units = {}, {}
+    usual = decimal_mark(raw.cells)
     headers = read_headers(raw.headers, raw.units, given, dimensions)
     for (name, unit), cells in zip(headers, raw.cells, strict=True):
         kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
@@ -133,7 +134,8 @@ def _interpret(
                 name,
                 unit,
                 decimal=decimal,
-                usual=raw.decimal,
+                usual=usual,
+                points=raw.points,
                 dimensions=dimensions,
                 place=empty.describe_rows,
             )
@@ -254,7 +256,7 @@ def _derive(table: Table, name: str, text: str, unit: Unit | None) -> Table:
     natural = value.unit or Unit.si(value.dimension)
     values = natural.from_si(np.broadcast_to(value.si, len(table)))
     if unit and unit.offset and natural.is_difference:
-        unit = parse_unit("delta_degC" if unit.scale == 1 else "delta_degF")
+        unit = unit.step
     values = natural.convert(values, unit or natural, f"The derived column {name!r}")
     return _with_column(table, name, np.array(values, dtype=float), unit or natural, text)
 

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesda.data.cells import decimal_marks, is_number
+from bayesda.data.cells import is_missing, is_number, label
+from bayesda.data.headers import is_unit
 from bayesda.data.layout import HEAD, Columns, Row, find_table, is_wordy
 from bayesda.data.units import is_quantity
 from bayesda.errors import BayesdaError
@@ -76,10 +77,11 @@ def _as_array(header: str, values: Any) -> np.ndarray:
     elif isinstance(values, list | tuple) and not set(map(type, values)) <= {int, float}:
         array = np.fromiter(values, dtype=object, count=len(values))
     elif np.ma.isMaskedArray(values):
-        array = np.where(values.mask, np.nan if values.dtype.kind in "iuf" else None, values.data)
+        gap: Any = np.nan if values.dtype.kind in "iuf" else None
+        array = np.where(values.mask, gap, values.data)
     else:
         array = np.asarray(values)
-    first = array.flat[0] if array.size else None
+    first: Any = array.flat[0] if array.size else None
     nested = isinstance(first, list | tuple | set | Mapping) or np.ndim(first) > 0
     if array.ndim > 1 or array.dtype.kind in "cV" or nested:
         raise BayesdaError(f"Column {header!r} must hold one real number or label a row.")
@@ -89,9 +91,18 @@ def _as_array(header: str, values: Any) -> np.ndarray:
 def _from_frame(frame: pd.DataFrame) -> Columns:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    units: list[str | None] = [None] * frame.shape[1]
+    if len(frame) > 1:  # pandas reads a file's row of units as the first row of data
+        first, second = ([label(c) * (not is_missing(c)) for c in frame.iloc[at]] for at in (0, 1))
+        numeric = [is_number(cell) for cell in second]
+        over = [cell for cell, keep in zip(first, numeric, strict=True) if keep and cell]
+        if over and is_wordy(first) and all(is_unit(cell.strip("[]")) for cell in over):
+            units = [
+                c.strip("[]") if c and n else None for c, n in zip(first, numeric, strict=True)
+            ]
+            frame = frame.iloc[1:]
     entries = []
-    for header, values in frame.items():
-        unit = None
+    for (header, values), unit in zip(frame.items(), units, strict=True):
         if isinstance(header, tuple):  # (name, unit), from header=[0, 1] or pint-pandas
             *names, unit = (re.sub(r"^Unnamed: .*|^No Unit$", "", str(part)) for part in header)
             header, unit = " ".join(names), unit.strip("[] ") or None
@@ -241,11 +252,7 @@ def _from_text(path: Path, content: bytes, dimensions: tuple[str, ...]) -> Colum
         place = lines[-1] if lines else 1
         raise BayesdaError(f"Cannot read {path} from line {place}: {error}. Correct it.") from None
     columns = find_table(rows, lines, dimensions)
-    marks = decimal_marks(c for cells in columns.cells for c in cells[:: len(cells) // HEAD + 1])
-    if len(marks) == 1:
-        columns.decimal = marks.pop()
-    elif delimiter == ";":
-        columns.decimal = None
+    columns.points = delimiter != ";"
     return columns
 
 
@@ -260,13 +267,14 @@ def _delimiter(text: str) -> str:
         rows = [row for row in islice(_reader(start, delimiter), HEAD) if any(row)]
         split = [row for row in rows if len(row) > 1]
         unsplit = [row for row in rows if len(row) == 1 and re.match(r"\s*[-+.\d]", row[0])]
-        if len(split) > max(len(unsplit), len(rows) > 1) and any(map(is_wordy, split)):
-            if delimiter == "," or any(map(is_number, split[-1])) or len(split) == len(rows):
-                return delimiter
+        if len(split) <= max(len(unsplit), len(rows) > 1) or not any(map(is_wordy, split)):
+            continue
+        if delimiter == "," or any(map(is_number, split[-1])) or len(split) == len(rows):
+            return delimiter
     spaced = [line.split() for line in start.splitlines()[:HEAD]]
     several = sum(len(cells) > 1 and not is_number(" ".join(cells)) for cells in spaced)
     numbers = sum(sum(map(is_number, cells)) > 1 for cells in spaced)
     if several > 1 and 2 * numbers >= several:
         return " "
-    # One column, in which a comma is a decimal mark; or several with no header.
-    return ";" if sum(not is_number(line) for line in start.split()[-5:]) < 2 else ","
+    # One column, in which a comma is part of the number; or several with no header.
+    return "\t" if all(is_number(" ".join(cells)) for cells in spaced[1:][-2:] if cells) else ","

@@ -74,7 +74,8 @@ def _describe_unit(unit: Unit) -> dict[str, Any]:
 def _restore_unit(parts: dict[str, Any]) -> Unit:
     powers = {base: Fraction(power) for base, power in parts["dimension"].items()}
     angles = {name: Fraction(parts[name]) for name in ("radians", "turns")}
-    return Unit(**parts | angles | {"dimension": Dimension(powers)})
+    exact: dict[str, Any] = {**angles, "dimension": Dimension(powers)}
+    return Unit(**parts | exact)
 
 
 def _restore_column(values: np.ndarray) -> np.ndarray:

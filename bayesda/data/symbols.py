@@ -88,6 +88,9 @@ _SYMBOLS: dict[str, tuple[float, str, str]] = {
     "lbf": (1, "lb g0", "k"),
     "psi": (1, "lbf/inch2", "Mk"),
     "atm": (ATMOSPHERE, "Pa", ""),
+    "Hg": (13595.1, "g0 kg/m3", ""),
+    "mHg": (1, "m Hg", "cm"),
+    "Aq": (1000, "g0 kg/m3", ""),  # as in mmAq, a column of water
     "hp": (550, "ft lbf/s", ""),
     "kn": (1852, "m/h", ""),
     "sr": (1, "", ""),
@@ -105,8 +108,8 @@ _SYMBOLS: dict[str, tuple[float, str, str]] = {
 }
 
 DEFINITIONS = {
-    prefix + symbol: (_PREFIXES[prefix], symbol)
-    for symbol, (_, _, prefixes) in _SYMBOLS.items()
+    prefix + symbol: (_PREFIXES[prefix] * size, unit)
+    for symbol, (size, unit, prefixes) in _SYMBOLS.items()
     for prefix in prefixes
 } | {symbol: (size, unit) for symbol, (size, unit, _) in _SYMBOLS.items()}
 DEFINITIONS["kg"] = (1, "kilogram")
@@ -182,6 +185,7 @@ ASSUMED = {
     "cp": ("cP", "centipoise"),
     "mil": ("thou", "a thousandth of an inch"),
     "mils": ("thou", "a thousandth of an inch"),
+    "MM": ("mm", "millimetres"),
     "gal": ("gallon", "the US gallon"),
 }
 
@@ -189,14 +193,13 @@ AMBIGUOUS = {
     "C": "degC (a temperature), delta_degC (a difference) or coulomb",
     "F": "degF (a temperature), delta_degF (a difference) or farad",
     "R": "degR",
-    "G": "g0 (standard gravity) or gauss",
+    "G": "g (gram), g0 (standard gravity) or gauss",
     "ton": "tonne, short_ton or long_ton",
     "tons": "tonne, short_ton or long_ton",
     "kt": "knot or kilotonne",
     "kgs": "kg, or kg s",
     "cps": "cP (viscosity) or Hz",
     "mpa": "MPa or mPa",
-    "MM": "mm",
     "Re": "- (a Reynolds number has no unit)",
     "Ma": "- (a Mach number has no unit) or Myr",
 }
@@ -222,7 +225,8 @@ def look_up(word: str) -> tuple[float, Dimension, Fraction] | None:
     registry = _registry()
     for spelling in (word, word.lower()):
         for prefix, name, _ in registry.parse_unit_name(spelling):
-            if not spelling.startswith(prefix) or name.startswith(("decibel", "decade")):
+            plain = spelling.startswith(prefix) or (spelling[0] in "kmM" and len(word) > 3)
+            if not plain or name.startswith(("decibel", "decade")):
                 continue  # a one-letter prefix on an obscure unit, or a logarithm
             try:
                 root = registry.Quantity(1.0, prefix + name).to_base_units()

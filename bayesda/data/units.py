@@ -59,6 +59,11 @@ class Unit:
         """Whether this is a temperature difference, such as ``delta_degC``."""
         return self.text.lower().startswith(("delta", "δ"))
 
+    @property
+    def step(self) -> "Unit":
+        """For Celsius or Fahrenheit, the unit of a difference between two temperatures."""
+        return parse_unit("delta_degC" if self.scale == 1 else "delta_degF")
+
     def to_si(self, values: Any) -> Any:
         """Convert values in this unit to SI. They come back as they are if nothing changes."""
         if self.decibel:
@@ -117,9 +122,8 @@ _REWRITES = [
         (r"\boC\b", "degC"),
         (r"(?:\bdelta[ _]*|Δ ?)(?:deg)?([CF])\b", r"delta_deg\1"),
         (r"(?:\bdelta[ _]*|Δ ?)(?:deg)?K\b", "K"),
-        (r"\b(mm|cm|m|in|ft)[ _]?(?:H2O|(?i:w\.?[cg]\b\.?))", r"(\1 water g0)"),
-        (r"\b(mm|cm|in) Hg\b", r"\1Hg"),
-        (r"\b(?:sq\.?|square) ?([a-z]+)", r"\1^2"),
+        (r"\b(mm|cm|m|in|ft)\.?[ _]?(?:H2O|Aq|(?i:w\.?[cg]\b\.?))", r"(\1 Aq)"),
+        (r"\b(?:square |sq[. ]*+)([a-z]+)", r"\1^2"),
         (r"\b(?:cu[. ]|cubic) ?([a-z]+)", r"\1^3"),
         (r"\b(?:wt|vol|mol|at|mass)\.? ?-?%|% ?(?:RH|wt|vol|w/w|v/v)\b", "%"),
         (r"\b(psi|bar|kPa|MPa) ?\(([ag])\)", r"\1\2"),

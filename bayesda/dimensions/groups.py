@@ -135,11 +135,7 @@ def pi_groups(
     else:
         basis = [basis] if isinstance(basis, str) else list(basis)
         _check_basis(dimensions, basis, inputs, size)
-        named = list(find_named(dimensions))
-        groups = [
-            next((PiGroup(known, title) for title, known in named if known == own), PiGroup(own))
-            for own in _on_basis(dimensions, basis, [name for name in names if name not in basis])
-        ]
+        groups = _with_basis(dimensions, response, inputs, basis)
     unused = [name for name in inputs if not any(name in group.exponents for group in groups)]
     notes += tuple(f"{name!r} is in no group: nothing cancels its dimension." for name in unused)
     return PiGroups(tuple(groups), size, notes)
@@ -185,8 +181,21 @@ def _on_basis(
     if pivots != list(range(len(basis))):
         return []
     return [
-        {name: Fraction(1)} | {b: -p for b, p in zip(basis, powers, strict=True) if p}
+        {name: Fraction(1)} | {b: -p for b, p in sorted(zip(basis, powers, strict=True)) if p}
         for name, powers in zip(names, reduced.T[len(basis) :], strict=True)
+    ]
+
+
+def _with_basis(
+    dimensions: Mapping[str, Dimension], response: str, inputs: list[str], basis: list[str]
+) -> list[PiGroup]:
+    """Give each other quantity its group, in the familiar form where it has one."""
+    named = [PiGroup(exponents, title) for title, exponents in find_named(dimensions)]
+    named = [group for group in named if group.exponents.get(response, 1) == 1]
+    others = [response, *(name for name in inputs if name not in basis)]
+    return [
+        next((group for group in named if group.exponents.keys() == own.keys()), PiGroup(own))
+        for own in _on_basis(dimensions, basis, others)
     ]
 
 
@@ -207,10 +216,11 @@ def _whole(exponents: _Exponents) -> _Exponents:
     return scaled if max(map(abs, scaled.values())) <= _LARGEST_WHOLE else exponents
 
 
-def _cost(exponents: _Exponents) -> tuple[Fraction, int, list[tuple[str, Fraction]]]:
-    """Prefer small, whole powers, then few columns. Names break ties."""
+def _cost(exponents: _Exponents) -> tuple[Fraction, int, int, list[tuple[str, Fraction]]]:
+    """Prefer small, whole powers, then few columns, then a short numerator. Names break ties."""
     size = sum((abs(p) + (p.denominator > 1) for p in exponents.values()), Fraction(0))
-    return size, len(exponents), sorted((name, -power) for name, power in exponents.items())
+    above = sum(power > 0 for power in exponents.values())
+    return size, len(exponents), above, sorted((name, -p) for name, p in exponents.items())
 
 
 def _simplest(
