@@ -16,8 +16,8 @@ from bayesda.data.dimension import Dimension
 from bayesda.dimensions.catalogue import catalogue
 from bayesda.dimensions.matrix import dimension_matrix, solve
 
-EXPONENTS = [Fraction(text) for text in "1 -1 2 -2 1/2 -1/2 3/2 1/3".split()]
-HIDDEN_POWERS = [Fraction(text) for text in "1 -1 1/2 -1/2 2 1/3".split()]
+EXPONENTS = [Fraction(text) for text in ["1", "-1", "2", "-2", "1/2", "-1/2", "3/2", "1/3"]]
+HIDDEN_POWERS = [Fraction(text) for text in ["1", "-1", "1/2", "-1/2", "2", "1/3"]]
 BASES = ("length", "mass", "time", "temperature", "current", "substance", "luminosity")
 DESIGNS = {
     "50 rows, tenfold ranges, 5% noise": {},

@@ -27,10 +27,11 @@ _CLEAR_NATS = 2.0
 
 def sensitivity(
     model: Any,
-    data: Any,
+    data: Any = None,
     *,
     tolerances: Iterable[float] | None = None,
     ci_prob: float = 0.95,
+    sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
     random_seed: Seed = None,
@@ -45,6 +46,7 @@ def sensitivity(
     ----------
     model
         A `PowerLaw`, `AdditivePowerLaw` or `PowerLawMixture`. Its own constraint is ignored.
+        Or a `Fit` of one, without `data`.
     data
         A `Table`, or any source that `read` takes.
     tolerances
@@ -52,8 +54,8 @@ def sensitivity(
         the data can resolve up to 3, which is the free model.
     ci_prob
         The probability inside the equal-tailed intervals.
-    draws, chains
-        The number of draws in each chain of each fit, and of chains.
+    sampler, draws, chains
+        As in `fit`, for each of the fits.
     random_seed
         Makes the result repeatable, with or without an executor.
     executor
@@ -77,7 +79,7 @@ def sensitivity(
     tail = (1 - options.probability("ci_prob", ci_prob)) / 2
     rng = generator(random_seed)
     with working("Varying the tolerance"):
-        variants = Variants(model, data, draws, chains)
+        variants = Variants(model, data, sampler, draws, chains)
         problem = variants.bind(constraint="soft")  # Refuses a response that is out of reach.
         path = _default_path(variants, rng) if tolerances is None else _check_path(tolerances)
         points = map_seeded(partial(_point, variants, tail), path, rng, executor)

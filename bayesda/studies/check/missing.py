@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,11 +37,16 @@ _FACTOR = 1.5  # The log standard deviation of a law's dimensionless factor.
 _ODD, _ODD_SPREAD = 0.25, 20.0  # The chance of a size far from the usual, and its log spread.
 _UNLISTED_GAP, _UNLISTED_MATCH = 1.5, 0.1
 _NOTHING_FITS = 0.9  # Above this probability the unlisted quantity comes first, and not last.
-_ONE = Fraction(1)
 _MOST_ROWS, _MOST_NAMES, _LEAST_SHARE = 10, 3, 0.1
 
 type Recipe = tuple[tuple[Quantity, int], ...]
 """One quantity, or the product or ratio of two."""
+
+
+class _Candidate(NamedTuple):
+    chance: float
+    power: Fraction
+    recipe: Recipe
 
 
 @dataclass(frozen=True)
@@ -155,8 +160,8 @@ def rank_missing(
     return pd.DataFrame(rows, columns=list(COLUMNS))
 
 
-def _rank_term(problem: LawProblem, evidence: _Evidence) -> list[dict[str, Any]]:
-    known = _Recipes.within(problem.bases)
+def _chances(known: _Recipes, evidence: _Evidence) -> tuple[np.ndarray, float]:
+    """Return the probability of each power of each recipe, and of something unlisted."""
     powers = np.array(_POWERS, float)[:, None]
     simplicity = np.array([1 / abs(p.numerator * p.denominator) for p in _POWERS])[:, None]
     gaps = powers[:, :, None] * known.dimensions
@@ -172,54 +177,59 @@ def _rank_term(problem: LawProblem, evidence: _Evidence) -> list[dict[str, Any]]
     scores = known.log_prior + choice + size + evidence.log_match(gaps)
     scores[np.abs(evidence.seen(gaps)).max(axis=-1) < 1e-9] = -np.inf  # These would mend nothing.
     unlisted = np.log(_PRIOR["unlisted"]) + evidence.log_unlisted()
-    total = np.logaddexp(logsumexp(scores), unlisted)
-    chances = np.exp(scores - total)
+    total = np.logaddexp.reduce(scores.ravel(), initial=unlisted)
+    return np.exp(scores - total), float(np.exp(unlisted - total))
 
+
+def _rank_term(problem: LawProblem, evidence: _Evidence) -> list[dict[str, Any]]:
+    """Return one term's rows: the candidates pooled by dimension, and the unlisted remainder."""
+    known = _Recipes.within(problem.bases)
+    chances, unlisted = _chances(known, evidence)
     named = {tuple(d) for d, r in zip(known.dimensions, known.recipes, strict=True) if len(r) == 1}
-    by_dimension: dict[tuple[float, ...], list[tuple[float, Fraction, Recipe]]] = {}
+    pooled: dict[tuple[float, ...], list[_Candidate]] = {}
     for i, k in zip(*np.nonzero(chances > 1e-7), strict=True):
         # Write a pair whichever way up has a name of its own, or else to a positive power.
         vector, recipe = known.dimensions[k], known.recipes[k]
         ways = [(tuple(s * vector) in named, s * _POWERS[i] > 0, s) for s in (1, -1)]
         side = max(ways)[2] if len(recipe) == 2 else 1
-        by_dimension.setdefault(tuple(side * vector), []).append(
-            (chances[i, k], side * _POWERS[i], tuple((q, side * s) for q, s in recipe))
+        pooled.setdefault(tuple(side * vector), []).append(
+            _Candidate(chances[i, k], side * _POWERS[i], tuple((q, side * s) for q, s in recipe))
         )
-    entries = [(sum(c for c, *_ in ways), np.array(v), ways) for v, ways in by_dimension.items()]
+    rows = [_row(problem, evidence, np.array(vector), each) for vector, each in pooled.items()]
+    rows = sorted(rows, key=lambda row: -row["probability"])[: _MOST_ROWS - 1]
     # With nothing to name it, report the gap itself, less whatever the constants can absorb.
-    rounded = np.round(evidence.gap - evidence.untested @ (evidence.gap @ evidence.untested), 2)
-    entries = sorted(entries, key=lambda entry: -entry[0])[: _MOST_ROWS - 1]
-    other = np.exp(unlisted - total)
-    entries.insert(0 if other > _NOTHING_FITS else len(entries), (other, rounded, [(1, _ONE, ())]))
+    gap = np.round(evidence.gap - evidence.untested @ (evidence.gap @ evidence.untested), 2)
+    other = _row(problem, evidence, gap, [_Candidate(unlisted, Fraction(1), ())])
+    rows.insert(0 if unlisted > _NOTHING_FITS else len(rows), other)
+    ties = list(dict.fromkeys(row["tie"] for row in rows))
+    return [row | {"tie": ties.index(row["tie"])} for row in rows]
 
-    rows = []
-    ties: dict[tuple[float, ...], int] = {}
-    for chance, vector, ways in entries:
-        ways.sort(key=lambda way: -way[0])
-        best, power, recipe = ways[0]
-        names = [_name(r) for c, p, r in ways if p == power and c >= _LEAST_SHARE * best]
-        dimension = Dimension(dict(zip(problem.bases, vector.tolist(), strict=True)))
-        log_size = float(evidence.log_coefficient(float(power) * vector))
-        log_size = log_size if evidence.doubt < _FACTOR else np.nan
-        fixed = recipe and all(quantity.value for quantity, _ in recipe)
-        log_known = sum(s * quantity.log_centre for quantity, s in recipe) if fixed else np.nan
-        seen = tuple(np.round(evidence.seen(float(power) * vector), 6))
-        with np.errstate(over="ignore"):
-            value, factor = np.exp([log_size / power, log_size - power * log_known])
-        rows.append(
-            {
-                "name": ", or ".join(names[:_MOST_NAMES]),
-                "power": float(power),
-                "dimension": str(dimension),
-                "value": value,
-                "probability": chance,
-                "unit": recipe[0][0].unit if len(recipe) == 1 else dimension.si_unit,
-                "factor": factor,
-                "constants": _constants(problem, recipe, dimension),
-                "tie": ties.setdefault(seen, len(ties)),
-            }
-        )
-    return rows
+
+def _row(
+    problem: LawProblem, evidence: _Evidence, vector: np.ndarray, candidates: list[_Candidate]
+) -> dict[str, Any]:
+    """Describe the candidates of one dimension, by the likeliest of them."""
+    candidates = sorted(candidates, key=lambda candidate: -candidate.chance)
+    best, power, recipe = candidates[0]
+    names = [_name(r) for c, p, r in candidates if p == power and c >= _LEAST_SHARE * best]
+    dimension = Dimension(dict(zip(problem.bases, vector.tolist(), strict=True)))
+    gap = float(power) * vector
+    log_size = float(evidence.log_coefficient(gap)) if evidence.doubt < _FACTOR else np.nan
+    constant = recipe and all(quantity.value for quantity, _ in recipe)
+    log_known = sum(s * quantity.log_centre for quantity, s in recipe) if constant else np.nan
+    with np.errstate(over="ignore"):
+        value, factor = np.exp([log_size / power, log_size - power * log_known])
+    return {
+        "name": ", or ".join(names[:_MOST_NAMES]),
+        "power": float(power),
+        "dimension": str(dimension),
+        "value": value,
+        "probability": sum(candidate.chance for candidate in candidates),
+        "unit": recipe[0][0].unit if len(recipe) == 1 else dimension.si_unit,
+        "factor": factor,
+        "constants": _constants(problem, recipe, dimension),
+        "tie": tuple(np.round(evidence.seen(gap), 6)),
+    }
 
 
 def _name(recipe: Recipe) -> str:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesda.data.reading import read
-from bayesda.errors import BayesdaError
+from bayesda.errors import BayesdaError, check_choice
 from bayesda.inference.batch import Target
-from bayesda.inference.sampling import MOST_POPULATION
+from bayesda.inference.sampling import MOST_POPULATION, SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.specs import CONSTRAINTS, LawSpec
@@ -27,19 +27,29 @@ _GAP_PRIORS = ("lambda_constrained", "lambda_reduced")
 class Variants:
     """Settles a model once, without its constraint, and then fits it under any."""
 
-    def __init__(self, model: Any, data: Any, draws: int, chains: int) -> None:
-        check_model(model)
-        if not isinstance(model, LawSpec):
+    def __init__(self, model: Any, data: Any, sampler: str, draws: int, chains: int) -> None:
+        self.given = model if isinstance(model, Fit) else None
+        """A fit that stands for both the model and the data."""
+        spec = model.model if self.given else model
+        check_model(spec)
+        if not isinstance(spec, LawSpec):
             raise BayesdaError(
-                f"A {type(model).__name__} has no dimensional constraint to study. Use a "
+                f"A {type(spec).__name__} has no dimensional constraint to study. Use a "
                 "PowerLaw, an AdditivePowerLaw or a PowerLawMixture."
             )
+        if (data is None) == (self.given is None):
+            raise BayesdaError("Give a model and its data, or else a fit alone.")
+        check_choice("sampler", sampler, SAMPLERS)
+        self.sampler = sampler
         self.draws, self.chains = options.whole("draws", draws), options.whole("chains", chains)
-        priors = {k: v for k, v in (model.priors or {}).items() if k not in _GAP_PRIORS}
-        self.model = replace(model, priors=priors)
-        self.settled, self.table, self.notes = replace(self.model, constraint="free").settle(
-            read(data)
-        )
+        priors = {k: v for k, v in (spec.priors or {}).items() if k not in _GAP_PRIORS}
+        self.model = replace(spec, priors=priors)
+        if self.given:
+            self.settled = replace(model.settled, priors=priors)
+            self.table, self.notes = model.data, model.problem.notes
+        else:
+            free = replace(self.model, constraint="free")
+            self.settled, self.table, self.notes = free.settle(read(data))
 
     def bind(self, **changes: Any) -> LawProblem:
         """Return the problem with another `constraint` or `tolerance`."""
@@ -55,7 +65,7 @@ class Variants:
             problem,
             rng,
             model=replace(self.model, constraint=spec.constraint, tolerance=spec.tolerance),
-            sampler="population" if quick else "auto",
+            sampler="population" if quick and self.sampler == "auto" else self.sampler,
             draws=self.draws,
             chains=self.chains,
         )
@@ -77,6 +87,8 @@ class Fits(Mapping[str, Fit]):
             self.refusal = str(error)
         self._seeds = dict(zip(CONSTRAINTS, rng.integers(2**63, size=3).tolist(), strict=True))
         self._made: dict[str, Fit] = {}
+        if (given := variants.given) and given.settled == variants.settled:
+            self._made[variants.settled.constraint] = given
 
     def make(self, names: Sequence[str], executor: Executor | None = None) -> None:
         """Make several fits at once. A fit is the same whenever and wherever it is made."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
@@ -149,7 +150,7 @@ class DimensionCheck:
     @cached_property
     def shape(self) -> Shape | None:
         """Whether the free law's residuals are `curved`; None for a mixture or too few rows."""
-        return self._curves and self._curves.shape()
+        return None if self._curves is None else self._curves.shape()
 
     @cached_property
     def comparison(self) -> Comparison | None:
@@ -159,18 +160,18 @@ class DimensionCheck:
         """
         if "hard" not in self.fits:
             return None
-        simplest = None if self.verdict == "violated" else {"hard": 0, "soft": 1, "free": 2}
-        ranked = rank(self.fits, complexity=simplest)
+        freedom: dict[Hashable, float] = {name: i for i, name in enumerate(self.fits)}
+        ranked = rank(self.fits, complexity=None if self.verdict == "violated" else freedom)
         if self.log_bayes_factor is None:
             return ranked
         factors = [self._log_bayes_factor(name) for name in ranked.table.index]
         return replace(ranked, table=ranked.table.assign(log_bayes_factor=factors))
 
-    @property
-    def quick(self) -> bool:
-        """Whether the text and `to_dict` include the `comparison`: one term, on a small table."""
+    def _detailed(self, wanted: bool | None) -> bool:
+        if wanted is not None or not self._compared:
+            return bool(wanted) and self._compared
         small = len(self.problem.table) <= _QUICK_ROWS and self.problem.spec.size == 1
-        return small and self._compared and self.fits["free"].sampler != "nuts"
+        return small and self.fits["free"].sampler != "nuts"
 
     def finding(self) -> str:
         """Return the verdict and its reason, in a sentence."""
@@ -183,15 +184,20 @@ class DimensionCheck:
         """
         return wording.remedy(self, command_line)
 
-    def report(self, *, command_line: bool = False) -> str:
-        """Return the whole check as text, with its advice for Python or for the command line."""
-        return wording.report(self, command_line)
+    def report(self, *, command_line: bool = False, comparison: bool | None = None) -> str:
+        """Return the whole check as text, with its advice for Python or for the command line.
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the verdict and its figures as JSON values."""
+        `comparison` says whether to add the band's coverage and the LOO table, which cost more
+        than the verdict. By default they are added for one term on at most 2,000 rows.
+        """
+        return wording.report(self, command_line, self._detailed(comparison))
+
+    def to_dict(self, *, comparison: bool | None = None) -> dict[str, Any]:
+        """Return the verdict and its figures as JSON values. `comparison` is as in `report`."""
         keys = ("verdict", "testable", "reachable", "offset", "bayes_factor", "log_bayes_factor")
         ratio, tested = self.likelihood_ratio, self.verdict != "untestable"
-        shape, comparison = self.shape if tested else None, self.comparison if self.quick else None
+        shape = self.shape if tested else None
+        ranked = self.comparison if self._detailed(comparison) else None
         return jsonable(
             {key: getattr(self, key) for key in keys}
             | {
@@ -200,7 +206,7 @@ class DimensionCheck:
                 "missing": self.missing.to_dict("records"),
                 "likelihood_ratio": ratio and ratio._asdict(),
                 "shape": shape and shape._asdict() | {"curved": shape.curved},
-                "comparison": comparison and comparison.to_dict(),
+                "comparison": ranked and ranked.to_dict(),
             }
         )
 
@@ -213,8 +219,9 @@ class DimensionCheck:
 
 def check_dimensions(
     model: Any,
-    data: Any,
+    data: Any = None,
     *,
+    sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
     random_seed: Seed = None,
@@ -231,11 +238,12 @@ def check_dimensions(
     Parameters
     ----------
     model
-        A `PowerLaw`, `AdditivePowerLaw` or `PowerLawMixture`, under any constraint.
+        A `PowerLaw`, `AdditivePowerLaw` or `PowerLawMixture`, under any constraint. Or a `Fit`
+        of one, without `data`: it is then not made again.
     data
         A `Table`, or any source that `read` takes.
-    draws, chains
-        The number of draws in each chain of each fit, and of chains.
+    sampler, draws, chains
+        As in `fit`, for each of the fits.
     random_seed
         Makes the result repeatable.
     executor
@@ -250,7 +258,7 @@ def check_dimensions(
     """
     rng = generator(random_seed)
     with working("Checking dimensions"):
-        variants = Variants(model, data, draws, chains)
+        variants = Variants(model, data, sampler, draws, chains)
         if draws * chains < _LEAST_DRAWS:
             raise BayesdaError(
                 f"{draws * chains} draws are too few for a 99% region. Raise `draws`, so that all "

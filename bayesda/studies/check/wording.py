@@ -80,14 +80,14 @@ def remedy(check: DimensionCheck, command_line: bool) -> str | None:
     return f"constants={constants!r}"
 
 
-def report(check: DimensionCheck, command_line: bool) -> str:
+def report(check: DimensionCheck, command_line: bool, detailed: bool) -> str:
     """Return the finding, what is missing, and the figures behind the verdict."""
     sections = [[check.finding()]]
     if check.verdict == "violated":
         sections.append([*_candidates(check), *_advice(check, command_line)])
     if check.verdict != "untestable":
-        sections.append([*_gap(check), *_tests(check), *_predictive(check)])
-    if check.quick and check.comparison is not None:
+        sections.append([*_gap(check), *_tests(check), *_predictive(check, detailed)])
+    if detailed:
         sections.append(_comparison(check))
     return "\n\n".join(paragraphs(lines) for lines in sections)
 
@@ -167,9 +167,9 @@ def _tests(check: DimensionCheck) -> list[str]:
     return lines
 
 
-def _predictive(check: DimensionCheck) -> list[str]:
+def _predictive(check: DimensionCheck, detailed: bool) -> list[str]:
     lines, shape = [], check.shape
-    if check.quick:
+    if detailed:
         rows = check.fits["free"].residuals()
         covered = int(rows["observed"].between(rows["lower"], rows["upper"]).sum())
         outliers = _count(len(check.fits["free"].outliers()), "outlier")
