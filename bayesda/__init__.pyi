@@ -34,3 +34,5 @@ from .classical.criteria import BoxCoxCriteria as BoxCoxCriteria
 from .classical.criteria import boxcox_criteria as boxcox_criteria
 from .classical.pursuit import ProjectionPursuit as ProjectionPursuit
 from .classical.pursuit import projection_pursuit as projection_pursuit
+from .studies.discover.result import Discovery as Discovery
+from .studies.discover.study import discover as discover
