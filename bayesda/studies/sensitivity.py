@@ -187,7 +187,10 @@ def _preference(path: xr.Dataset) -> str:
     worse = (-path["elpd_diff"] > np.maximum(2 * path["elpd_diff_se"], _CLEAR_NATS)).to_numpy()
     good = tolerance[~worse]
     loo = f"LOO prefers tolerances from {good[0]:.2g} to {good[-1]:.2g}"
-    loo = loo if worse.any() else "LOO cannot tell the tolerances apart"
+    if not worse.any():
+        loo = "LOO cannot tell the tolerances apart"
+    elif len(good) == 1:
+        loo = f"LOO prefers the tolerance {good[0]:.2g}"
     if np.isnan(evidence).any():
         return loo
     if evidence.max() - evidence[0] < 1:

@@ -35,8 +35,10 @@ def finding(check: DimensionCheck) -> str:
     """Return the verdict and its reason, in a sentence."""
     start = f"Dimension check: {check.verdict}"
     if check.verdict == "violated":
+        top = check.missing.groupby("term")["probability"].max()
         lacks = "; ".join(
-            f"{_owner(check, row.term)} lacks something, most likely {row.dimension} "
+            f"{_owner(check, row.term)} lacks something, "
+            f"{'most likely' if row.probability == top[row.term] else 'perhaps'} {row.dimension} "
             f"({row.name}) {_power(row)}"
             for row in check.missing.drop_duplicates("term").itertuples()
         )
@@ -62,7 +64,7 @@ def finding(check: DimensionCheck) -> str:
         )
     return (
         f"{start}, as the free exponents could meet the units or miss them by {bound} ({tested}); "
-        "more rows or wider ranges would tell."
+        f"{'fewer terms, ' * (check.problem.spec.size > 1)}more rows or wider ranges would tell."
     )
 
 
