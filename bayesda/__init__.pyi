@@ -36,3 +36,11 @@ from .classical.pursuit import ProjectionPursuit as ProjectionPursuit
 from .classical.pursuit import projection_pursuit as projection_pursuit
 from .studies.discover.result import Discovery as Discovery
 from .studies.discover.study import discover as discover
+from .models.distribution.catalogue import register_family as register_family
+from .models.distribution.catalogue import unregister_family as unregister_family
+from .models.distribution.spec import Distribution as Distribution
+from .results.distribution.description import FittedDistribution as FittedDistribution
+from .studies.distributions.select import select_distribution as select_distribution
+from .studies.distributions.selection import DistributionSelection as DistributionSelection
+from .studies.suggest import suggest as suggest
+from .studies.terms import compare_terms as compare_terms

@@ -54,7 +54,8 @@ class Bend:
         return sum(not monomial or monomial[-1] < coordinate for monomial in self.monomials)
 
     def _design(self, u: np.ndarray, count: int | None = None) -> np.ndarray:
-        rows, u = {(): np.ones(u.shape[1])}, np.clip(u[: self.loose], *self.limits)
+        rows: dict[tuple[int, ...], np.ndarray] = {(): np.ones(u.shape[1])}
+        u = np.clip(u[: self.loose], *self.limits)
         for monomial in self.monomials[1:count]:
             rows[monomial] = rows[monomial[1:]] * u[monomial[0]]
         return np.array(list(rows.values()))
@@ -67,7 +68,7 @@ class Bend:
     def restore(self, straight: np.ndarray) -> np.ndarray:
         """Undo `straighten`."""
         u = np.array((straight * self.scales).T, order="C")
-        for k in np.flatnonzero(self.coefficients[: self.loose].any(axis=1)):
+        for k in np.flatnonzero(self.coefficients[: self.loose].any(axis=1)).tolist():
             used = self._usable(k)
             u[k] += self.coefficients[k, :used] @ self._design(u, used)
         u[self.loose :] += self.coefficients[self.loose :] @ self._design(u)

@@ -96,7 +96,7 @@ def _grid(
     """Zoom each row of `bounds` in on its density; return cell edges and each cell's log mass."""
     each = np.arange(len(bounds))
     for _ in range(20):
-        edges = np.linspace(*bounds.T, _COARSE + 1, axis=1)
+        edges = np.linspace(bounds[:, 0], bounds[:, 1], _COARSE + 1, axis=1)
         values = density(_centres(edges))
         matters = values >= values.max(axis=1, keepdims=True) - _NEGLIGIBLE
         first = np.maximum(matters.argmax(axis=1) - 1, 0)
@@ -104,7 +104,7 @@ def _grid(
         bounds = np.column_stack([edges[each, first], edges[each, last]])
         if (last - first).min() >= _COARSE // 2:
             break
-    edges = np.linspace(*bounds.T, cells + 1, axis=1)
+    edges = np.linspace(bounds[:, 0], bounds[:, 1], cells + 1, axis=1)
     with np.errstate(divide="ignore"):
         return edges, density(_centres(edges)) + np.log(np.diff(edges))
 

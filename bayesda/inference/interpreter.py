@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 from pytensor import scalar as ps
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Constant
+from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
@@ -94,14 +96,20 @@ def _function(node: Any, index: int, known: Sequence[Any]) -> Callable[..., Any]
         order = (*op.shuffle, *op.drop)
         axes = (*(None if a == "x" else slice(None) for a in op.new_order), *(0,) * len(op.drop))
         return lambda x: np.asarray(x).transpose(order)[axes]
-    if isinstance(op.core_op if isinstance(op, Blockwise) else op, Dot):
+    core = op.core_op if isinstance(op, Blockwise) else op
+    if isinstance(core, Dot):
         return _matmul
+    if isinstance(core, SpecifyShape | TypeCastingOp):
+        return lambda x, *shape: x
+    if isinstance(core, OpFromGraph):
+        blanks = [variable.type() for variable in node.inputs]
+        batched = dict(zip(core.inner_inputs, blanks, strict=True))
+        inner = Program(blanks, [vectorize_graph(core.inner_outputs[index], batched)])
+        return lambda *arguments: inner(*arguments)[0]
     if isinstance(op, Alloc):
         return lambda x, *shape: np.broadcast_to(x, shape)
     if isinstance(op, Blockwise):
         return _looped(node, index)
-    if isinstance(op, SpecifyShape | TypeCastingOp):
-        return lambda x, *shape: x
 
     def perform(*arguments: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]

@@ -52,12 +52,14 @@ class _Particles:
         return self.heights - proposal.log_density(self.points)
 
 
-def sample_population(target: Target, draws: int, chains: int, rng: np.random.Generator) -> Draws:
+def sample_population(
+    target: Target, draws: int, chains: int, rng: np.random.Generator, attempts: int = _ATTEMPTS
+) -> Draws:
     """Draw from the posterior, working harder until the diagnostics pass or attempts run out."""
     sampler = _Sampler(target, rng)
     keep_every = -(-_LEAST_DRAWS // (draws * chains))
     length = draws * keep_every
-    for attempt in range(_ATTEMPTS):
+    for attempt in range(attempts):
         if attempt or sampler.efficiency < _CLOSE:
             sampler.adapt()
         particles, log_evidence = sampler.run_chains(length, chains, attempt)

@@ -19,8 +19,11 @@ MOST_POPULATION = 32
 def sample(
     target: Target, sampler: str, draws: int, chains: int, rng: np.random.Generator
 ) -> Draws:
-    """Run the named sampler; ``"auto"`` takes the first that applies and passes its diagnostics."""
-    form = target.problem.conjugate() if sampler in ("auto", "exact") else None
+    """Run the named sampler; ``"auto"`` takes the first that applies and passes its diagnostics.
+
+    Studies may also ask for ``"brief"``: the first that applies, with one retry and no fallback.
+    """
+    form = target.problem.conjugate() if sampler in ("auto", "brief", "exact") else None
     if form is not None:
         return sample_exact(target, form, draws, chains, rng)
     if sampler == "exact":
@@ -29,8 +32,10 @@ def sample(
             "power law on the log scale or a Box-Cox regression, with noise='normal', default "
             "priors and no error bars. Use sampler='auto'."
         )
-    if sampler == "nuts" or (sampler == "auto" and target.size > MOST_POPULATION):
+    if sampler == "nuts" or (sampler != "population" and target.size > MOST_POPULATION):
         return sample_nuts(target, draws, chains, rng)
+    if sampler == "brief":
+        return sample_population(target, draws, chains, rng, attempts=2)
     first = sample_population(target, draws, chains, rng)
     if first.converged or sampler == "population":
         return first

@@ -183,6 +183,14 @@ class Problem(ABC):
         """Return rows and weights whose weighted log likelihood equals the data's, for speed."""
         return self.rows, None
 
+    def scored_rows(self) -> Arrays:
+        """Return the rows at which LOO and WAIC are computed, from which `to_rows` gives all."""
+        return self.rows
+
+    def to_rows(self, scores: np.ndarray, smooth: bool = True) -> np.ndarray:
+        """Carry scores from `scored_rows` to `rows`: by interpolation, or from the nearest."""
+        return scores
+
     def fragile_rows(self) -> list[int]:
         """Return the rows that bound a parameter. LOO refits without each of them."""
         return []

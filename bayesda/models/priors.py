@@ -96,6 +96,7 @@ class Priors:
         shape: tuple[int, ...] = (),
         dims: tuple[str, ...] | None = None,
         key: str | None = None,
+        transform: Any = None,
         **parameters: Tensor,
     ) -> Tensor:
         """Add a free variable to the current model. `key` is its name in the user's priors."""
@@ -113,6 +114,8 @@ class Priors:
                     f"{key!r} has shape {shape}: give each parameter of its prior as one number, "
                     "or as a list of that shape."
                 ) from None
+        if transform is not None:
+            parameters["default_transform"] = transform
         return getattr(pm, dist)(name, **parameters, shape=shape, dims=dims or None)
 
     def finish(self, also: Collection[str] = ()) -> None:

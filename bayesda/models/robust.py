@@ -43,7 +43,7 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> str:
     if count < 2 * rank + 3:
         return "normal"  # Student-t would fit a few rows exactly and call the rest outliers.
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
-    needed = -count / 2 * np.log(2 * np.pi * np.e * variance) + max(_CLEAR, _CLEAR_PER_ROW * count)
+    needed = -count / 2 * (np.log(2 * np.pi * variance) + 1) + max(_CLEAR, _CLEAR_PER_ROW * count)
     for nu in _DEGREES:
         coefficients, scale, _ = robust_fit(design[some], target[some], nu)
         squares = (target - design @ coefficients) ** 2 + NOISE_FLOOR**2

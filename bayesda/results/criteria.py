@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 from bayesda.errors import BayesdaError, warn
 from bayesda.inference.batch import Target, count, cut
 from bayesda.inference.blocks import run_blocks, slices
+from bayesda.inference.draws import Draws
 from bayesda.inference.sampling import sample
 from bayesda.models.base import Arrays
 from bayesda.models.law.groups import NEW_GROUP
@@ -31,6 +32,7 @@ _FLAT = 4.0
 _ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
 _MOST_REFITS = {"exact": 100, "population": 8}
 _MOST_GROUPS = 200
+_FEW_DRAWS = 100
 
 
 @dataclass(kw_only=True, repr=False)
@@ -40,9 +42,14 @@ class ELPDDataWAIC(ELPDData):
     _kind: ClassVar[str] = "waic"
 
 
-def _by_blocks(fit: Fit, function: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, int]:
-    """Apply a function to the log likelihood (rows by draws); also return the draws used."""
-    target, rows = fit.target, fit.problem.rows
+def _by_blocks(
+    fit: Fit, function: Callable[[np.ndarray], np.ndarray]
+) -> tuple[list[np.ndarray], int]:
+    """Apply a function to the log likelihood (rows by draws); also return the draws used.
+
+    The function returns two scores that are smooth from row to row, then any that are not.
+    """
+    target, rows = fit.target, fit.problem.scored_rows()
     used = affordable(count(fit.draws.values), count(rows), _MOST_CELLS, least=500)
     values = spaced(fit.draws.values, used)
 
@@ -50,7 +57,8 @@ def _by_blocks(fit: Fit, function: Callable[[np.ndarray], np.ndarray]) -> tuple[
         with np.errstate(all="ignore"):
             return function(target.pointwise(values, cut(rows, block)))
 
-    return np.hstack(run_blocks(apply, slices(count(rows), max(_BLOCK_CELLS // used, 1)))), used
+    terms = np.hstack(run_blocks(apply, slices(count(rows), max(_BLOCK_CELLS // used, 1))))
+    return [fit.problem.to_rows(term, smooth=i < 2) for i, term in enumerate(terms)], used
 
 
 def _fields(
@@ -107,16 +115,30 @@ def _loo_terms(log_likelihood: np.ndarray, flat: float, r_eff: float) -> np.ndar
     return np.array([elpd, lppd, np.where(np.isnan(k), np.where(mean_weight > 0.1, 0, np.inf), k)])
 
 
-def _without(fit: Fit, rows: np.ndarray) -> Arrays:
+def _without(fit: Fit, rows: np.ndarray) -> Draws:
     """Return draws from the posterior without some rows, under the same priors."""
     keep = np.ones(len(fit.data), bool)
     keep[rows] = False
     rng = np.random.default_rng([fit.seed, int(rows[0])])
-    return sample(Target(fit.problem.take(keep)), "auto", 1000, 4, rng).values
+    return sample(Target(fit.problem.take(keep)), "brief", 1000, 4, rng)
 
 
-def loo(fit: Fit) -> ELPDData:
-    """Return PSIS-LOO, refitting without the rows for which importance sampling fails."""
+def _left_out(fit: Fit, row: int) -> float:
+    """Return a row's log density under a refit without it."""
+    draws = _without(fit, np.array([row]))
+    (terms,) = fit.target.pointwise(draws.values, cut(fit.problem.rows, slice(row, row + 1)))
+    reached = np.sum(terms > terms.max() - 2)
+    if reached < _FEW_DRAWS and draws.sampler == fit.sampler == "population":
+        # Hardly a draw comes near the row, but its density is also a ratio of two evidences.
+        return cast(float, fit.log_evidence) - cast(float, draws.log_evidence)
+    return float(_log_mean_exp(terms))
+
+
+def loo(fit: Fit, *, refit: bool = True) -> ELPDData:
+    """Return PSIS-LOO, refitting without the rows for which importance sampling fails.
+
+    Without `refit` those rows keep their optimistic scores, and only `warning` says so.
+    """
     problem = fit.problem
     flat = 1.0 if len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
     r_eff = 1.0 if fit.sampler == "exact" else 0.6
@@ -124,11 +146,9 @@ def loo(fit: Fit) -> ELPDData:
     good_k = _fields(elpd, lppd, draws, fit.data.rows, "row")["good_k"]
     k[problem.fragile_rows()] = np.inf
     unsafe = np.argsort(-k)[: np.sum(k > good_k)]
-    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) * fit.converged]:
-        held_out = cut(problem.rows, slice(row, row + 1))
-        elpd[row] = _log_mean_exp(fit.target.pointwise(_without(fit, np.array([row])), held_out))[0]
-        k[row] = 0
-    if len(left := np.flatnonzero(k > good_k)):
+    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) * fit.converged * refit]:
+        elpd[row], k[row] = _left_out(fit, row), 0
+    if len(left := np.flatnonzero(k > good_k)) and refit:
         warn(
             f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
             "Check those rows, or use a simpler model or Student-t noise."
@@ -155,7 +175,7 @@ def loo_by_group(fit: Fit, column: str) -> ELPDData:
     target, scores = fit.target, []
     for group in range(len(labels)):
         members = np.flatnonzero(index == group)
-        rows, values = cut(fit.problem.rows, members), _without(fit, members)
+        rows, values = cut(fit.problem.rows, members), _without(fit, members).values
         own = _log_mean_exp(target.pointwise(spaced(fit.draws.values, 1000), rows).sum(axis=0))
         if getattr(fit.settled, "group", None) == column:
             joint = _over_new_group(

@@ -102,6 +102,10 @@ def describe(fit: Fit) -> Description:
             from bayesda.results.correlation import CorrelationDescription
 
             return CorrelationDescription(fit)
+        case "Distribution":
+            from bayesda.results.distribution.description import DistributionDescription
+
+            return DistributionDescription(fit)
         case _:
             from bayesda.results.law.description import LawDescription
 

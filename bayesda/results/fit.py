@@ -74,7 +74,7 @@ class Fit:
         self.settled: ModelSpec = problem.spec
         self.data: Table = problem.table
         self.sampler, self.log_evidence = draws.sampler, draws.log_evidence
-        self._groups = {}
+        self._groups: dict[str, xr.Dataset] = {}
         self._criteria: dict[Any, ELPDData] = {}
 
     @property

@@ -116,7 +116,7 @@ def _restore(tree: xr.DataTree) -> Fit:
         Table.from_dataset(groups.pop("bayesda_table")), inputs
     )
     problem.notes = tuple(record["notes"])
-    saved, stats = groups.pop("bayesda_draws"), groups.get("sample_stats", {})
+    saved, stats = groups.pop("bayesda_draws"), groups.get("sample_stats", xr.Dataset())
     draws = Draws(
         trees.flat_draws(saved, Target(problem).graph.free),
         saved.sizes["chain"],

@@ -99,7 +99,7 @@ def read_draws(target: Target, idata: Any) -> Draws:
             )
     values, chains = flat_draws(posterior, graph.free), posterior.sizes["chain"]
     theirs = {name: array for name, array in target.derived(values).items() if name in posterior}
-    if OBSERVED in idata.get("observed_data", ()):
+    if "observed_data" in idata and OBSERVED in idata["observed_data"]:
         theirs[OBSERVED] = target.problem.rows["y"]
     for name, expected in theirs.items():
         found = idata["observed_data" if name == OBSERVED else "posterior"][name].to_numpy()
@@ -110,7 +110,7 @@ def read_draws(target: Target, idata: Any) -> Draws:
                 f"{name!r} in the draws is not what this model and these data give. "
                 "Pass the model and the data that were sampled."
             )
-    stats = idata.get("sample_stats", {})
-    stats = flat_draws(stats, [name for name in ("diverging", "energy") if name in stats])
+    recorded: Any = idata.children.get("sample_stats", {})
+    stats = flat_draws(recorded, [name for name in ("diverging", "energy") if name in recorded])
     checked = diagnose(values.values(), chains, int(np.sum(stats.get("diverging", 0))))
     return Draws(values, chains, "external", checked.passed, sample_stats=stats)

@@ -139,20 +139,30 @@ def rank(
     *,
     by: str | None = None,
     complexity: Mapping[Hashable, float] | None = None,
+    scores: Mapping[Any, Any] | None = None,
+    weights: Mapping[Any, float] | None = None,
 ) -> Comparison:
-    """Compare fits. With `complexity`, the best is the simplest of those tied with the top."""
+    """Compare fits. With `complexity`, the best is the simplest of those tied with the top.
+
+    A caller that has already scored or stacked the fits passes its `scores` or `weights`.
+    """
     import arviz_stats
 
     check_choice("criterion", criterion, CRITERIA)
     if by is not None and criterion != "loo":
         raise BayesdaError("Only criterion='loo' can leave whole groups out.")
     _require_same_rows(fits)
-    scores = {k: fit.loo(by=by) if criterion == "loo" else fit.waic() for k, fit in fits.items()}
+    scores = scores or {
+        name: fit.loo(by=by) if criterion == "loo" else fit.waic() for name, fit in fits.items()
+    }
     # Stacking exponentiates each row's score, so measure those from the row's best.
     top = np.max([score.elpd_i.to_numpy() for score in scores.values()], axis=0)
     shifted = {name: replace(score, elpd_i=score.elpd_i - top) for name, score in scores.items()}
     with warnings.catch_warnings(action="ignore"):  # Of ties, which are reported below.
-        table = arviz_stats.compare(shifted, round_to="none")
+        method = "stacking" if weights is None else "pseudo-BMA"
+        table = arviz_stats.compare(shifted, method=method, round_to="none")
+    if weights is not None:
+        table["weight"] = pd.Series(weights)
     close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0)
     tied = tuple(table.index[close & np.isfinite(table["elpd_diff"])].tolist())
     best = tied[0] if complexity is None else min(tied, key=complexity.__getitem__)

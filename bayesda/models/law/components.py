@@ -60,7 +60,8 @@ def find_components(
         shares = np.exp(joint - total)
         trust = shares * (_NU + 1) / (_NU * kernel)
 
-    losses, found = -total.sum(axis=1), []
+    losses = -total.sum(axis=1)
+    found: list[tuple[Any, ...]] = []
     for i in np.argsort(losses):
         if len(found) == _MOST_MODES or losses[i] > losses.min() + 15:
             break

@@ -183,7 +183,8 @@ class ErrorBars:
 
     def encode(self, table: Table, rows: Arrays, observed: bool) -> Arrays:
         """Return the row arrays that `declare` and `variance` read."""
-        problem, encoded = self.problem, {}
+        problem = self.problem
+        encoded: Arrays = {}
         if problem.response in self.errors:
             fraction, amount = self._response_error(table, observed)
             encoded |= {"response_error_fraction": fraction, "response_error_amount": amount}

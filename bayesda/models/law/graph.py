@@ -16,7 +16,7 @@ from bayesda.models.transform import boxcox_tensor
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
 
-_POWER_PRIOR = {"mu": 0.4, "sigma": 0.65}  # 95% of it lies between 0.4 and 5.3.
+_POWER_PRIOR: Tensors = {"mu": 0.4, "sigma": 0.65}  # 95% of it lies between 0.4 and 5.3.
 
 
 class LawGraph:

@@ -120,8 +120,8 @@ def declare_joint(inputs: Tensors, widths: Sequence[int], like: Sequence[Sequenc
         return total
 
     def random(*parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-        offsets, basis = (p.reshape(p.shape[-2:]) for p in parameters[:2])
-        wanted, kept = math.prod(size or ()), np.empty((0, basis.shape[1]))
+        offsets, basis = (p[(0,) * (p.ndim - 2)] for p in parameters[:2])
+        wanted, kept = math.prod(size or ()), basis[:0]
         while len(kept) < wanted:
             z = rng.standard_normal((wanted + 8, basis.shape[1]))
             kept = np.vstack([kept, z[rng.random(len(z)) < _acceptance(z, offsets, basis)]])

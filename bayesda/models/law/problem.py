@@ -7,6 +7,7 @@ import json
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from bayesda.models.law.specs import LawSpec
 
 _POSITIVE = "Correct or drop those rows, or name the column in linear= if it is dimensionless."
+# Settling a specification searches for modes that the fit then needs again.
+_MODES: WeakKeyDictionary[Table, dict[Any, list[search.Estimate]]] = WeakKeyDictionary()
 
 
 class LawProblem(Problem):
@@ -65,6 +68,7 @@ class LawProblem(Problem):
         self.chosen = [n for n in self.predictors if f"exponent[{n}]" in self.expanded_priors]
         self.groups = [] if spec.group is None else list(pd.unique(table.labels(spec.group)))
         self.error_bars = ErrorBars(self)
+        self.whole = self  # After `take`, still the problem with all the rows.
         self.term_priors: list[TermPrior] = [
             term_prior(self, j, spec.constraint) for j in range(spec.size)
         ]
@@ -93,6 +97,11 @@ class LawProblem(Problem):
         return centre, features
 
     @property
+    def centre(self) -> np.ndarray:
+        """The mean of the fitted rows' features."""
+        return self._centring[0]
+
+    @property
     def centred(self) -> np.ndarray:
         """The fitted rows' features, centred, and exactly zero where they never vary."""
         return self._centring[1]
@@ -116,7 +125,7 @@ class LawProblem(Problem):
 
     def group_index(self, table: Table) -> np.ndarray:
         """Return each row's group. One past the last stands for any group not seen before."""
-        if self.spec.group not in table:
+        if self.spec.group is None or self.spec.group not in table:
             return np.full(len(table), len(self.groups))
         index = pd.Index(self.groups).get_indexer(table.labels(self.spec.group))
         return np.where(index < 0, len(self.groups), index)
@@ -137,7 +146,7 @@ class LawProblem(Problem):
 
     def encode(self, table: Table, *, observed: bool) -> Arrays:
         centre = self.inputs["centre"]
-        if table is self.table and np.array_equal(centre, self._centring[0]):
+        if table is self.table and np.array_equal(centre, self.centre):
             rows = {"features": self.centred}
         else:
             rows = {"features": self.raw_features(table) - centre}
@@ -149,7 +158,7 @@ class LawProblem(Problem):
 
     def derive_inputs(self) -> Mapping[str, Any]:
         inputs: dict[str, Any] = {
-            "centre": self._centring[0],
+            "centre": self.centre,
             "size": self.scaling[0],
             "log_range": self.scaling[1],
             "dimension_matrix": self.dual.matrix,
@@ -189,10 +198,13 @@ class LawProblem(Problem):
                 )
         return tuple(tuple(members) for members in kinds.values() if len(members) > 1)
 
-    @cached_property
+    @property
     def modes(self) -> list[search.Estimate]:
         """Rough estimates at each mode of the likelihood, best first."""
-        return search.estimates(self, self.term_priors)
+        known = _MODES.setdefault(self.table, {})
+        if self.spec not in known:
+            known[self.spec] = search.estimates(self, self.term_priors)
+        return known[self.spec]
 
     def _joint_inputs(self) -> dict[str, Any]:
         best, features = self.modes[0], self.centred
@@ -264,12 +276,12 @@ class LawProblem(Problem):
         return self.noise.predictive(outputs, chance)
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        return [search.start(self, estimate) for estimate in self.modes]
+        return [search.start(self.whole, estimate) for estimate in self.whole.modes]
 
     def trend(self) -> Trend | None:
         by_intercept = not {"coefficient", "weight"} & set(self.expanded_priors)
         is_sum = self.spec.size > 1 and not self.is_mixture
-        return search.trend(self) if is_sum and by_intercept else None
+        return search.trend(self.whole) if is_sum and by_intercept else None
 
     def conjugate(self) -> GaussianLaw | None:
         spec = self.spec
@@ -289,7 +301,7 @@ class LawProblem(Problem):
             groups = pi_groups(self.table, self.response, self.predictors)[1:] if split else []
             powers = [[float(g.exponents.get(n, 0)) for n in self.features] for g in groups]
             named = np.column_stack([*powers, named[:, split:]])
-        new = self.raw_features(table) - self._centring[0]
+        new = self.raw_features(table) - self.centre
         return outside(self.centred @ axes, new @ axes, axes.T @ named)
 
 

@@ -92,8 +92,10 @@ def estimates(problem: LawProblem, priors: Sequence[TermPrior]) -> list[Estimate
         for prior, sign, factor in zip(priors, problem.signs, rough.factors, strict=True)
     ]
     if problem.is_mixture:
-        found = find_components(rough.features, rough.y, terms, rough.log_noise, rng)
-        return [Estimate(a, b, 1.0, scales, loss, weights) for a, b, scales, weights, loss in found]
+        fitted = find_components(rough.features, rough.y, terms, rough.log_noise, rng)
+        return [
+            Estimate(a, b, 1.0, scales, loss, weights) for a, b, scales, weights, loss in fitted
+        ]
     infer, effects = isinstance(problem.power, str), None
     for _ in range(3 if problem.groups else 1):
         modes = find_modes(
@@ -194,6 +196,11 @@ def anchors(problem: LawProblem, estimate: Estimate) -> dict[str, np.ndarray]:
 def start(problem: LawProblem, estimate: Estimate) -> dict[str, Any]:
     """Return an estimate as values of the model's free variables."""
     inputs, priors = problem.inputs, problem.term_priors
+    # Inputs that were frozen on other data have another centre and size.
+    moved = estimate.coefficients @ (inputs["centre"] - problem.centre)
+    estimate = replace(
+        estimate, levels=estimate.levels + moved + np.log(problem.scaling[0] / inputs["size"])
+    )
     point: dict[str, Any] = {"nu": 4.0, "boxcox_lambda": 0.0, **problem.error_bars.start()}
     chosen = estimate.coefficients[:, [problem.features.index(n) for n in problem.chosen]].mean(0)
     point |= {f"exponent_{i}": value for i, value in enumerate(chosen)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -36,14 +36,15 @@ def sources(problem: LawProblem, index: int) -> dict[str, str]:
         strengths, axes = np.linalg.eigh(basis.T @ (features.T @ features) @ basis / len(features))
         return np.sum((basis @ axes[:, strengths < 1e-10]) ** 2, axis=1) > 1e-8
 
-    tests = [
+    tests: list[Any] = [
         [name in problem.spec.pins(index) for name in problem.features],
         np.sum(allowed**2, axis=1) < 1e-12,
         unseen(allowed),
         unseen(anything),
     ]
     labels = ["pinned", "fixed by the units", "fixed only by the prior", "from data and units"]
-    return dict(zip(problem.features, np.select(tests, labels, "from data").tolist(), strict=True))
+    found = np.select(tests, np.array(labels)[:, None], np.array("from data")).tolist()
+    return dict(zip(problem.features, found, strict=True))
 
 
 def contradiction(fit: Fit) -> str | None:

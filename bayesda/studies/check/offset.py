@@ -46,9 +46,13 @@ class Constraints:
     """The gap along those, as a dimension. Anything but zero puts the response out of reach."""
 
 
-def constraints(problem: LawProblem) -> list[Constraints]:
-    """Return each term's constraints. ``rank(Z) - rank(Z B_f)`` of them are testable."""
-    spread = triangular(problem.centred) / np.sqrt(len(problem.table))
+def constraints(problem: LawProblem, features: np.ndarray | None = None) -> list[Constraints]:
+    """Return each term's constraints. ``rank(Z) - rank(Z B_f)`` of them are testable.
+
+    Z is the fitted rows' centred features, or the given `features`.
+    """
+    features = problem.centred if features is None else features
+    spread = triangular(features) / np.sqrt(len(features))
     split, width = len(problem.predictors), len(problem.features)
     spread[:, split:] /= np.linalg.norm(spread[:, split:], axis=0)
     matrix = np.eye(width, split) @ problem.dual.matrix
