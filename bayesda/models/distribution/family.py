@@ -1,0 +1,151 @@
+"""What a family of distributions is made of, and how its parameters become PyMC variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from bayesda.models.base import Tensor
+from bayesda.models.distribution.densities import Density
+from bayesda.models.priors import Priors
+
+type Formula = Callable[[SimpleNamespace], Any]
+"""A function of the sample's statistics and the earlier parameters, as numbers or as tensors."""
+
+_UNBOUNDED = ("Cauchy", "Laplace", "Logistic", "Normal", "StudentT")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter and its default prior, which is scale-free because `typical` follows the data.
+
+    Attributes
+    ----------
+    kind
+        ``"location"``, ``"log_location"`` and ``"number"`` have a normal prior around `typical`;
+        ``"scale"`` and ``"shape"`` a lognormal one. Locations and scales are in the column's unit.
+    width
+        The prior's standard deviation: for a location, in units of the sample's.
+    prior
+        A fixed prior to use instead, as a distribution's name and its parameters.
+    derived
+        Whether `typical` is the parameter's definition, so that it has no prior.
+    bounding
+        Whether the distribution starts at this parameter, which no value can then lie below.
+    """
+
+    name: str
+    kind: str
+    typical: Formula
+    _: KW_ONLY
+    width: float = 2.0
+    meaning: str = ""
+    prior: tuple[str, Mapping[str, float]] | None = None
+    derived: bool = False
+    bounding: bool = False
+
+    def declare(self, known: SimpleNamespace, priors: Priors) -> Tensor:
+        """Add the parameter to the current PyMC model."""
+        import pymc as pm
+
+        typical = pt.as_tensor(self.typical(known), dtype="float64")
+        if self.derived:
+            return pm.Deterministic(self.name, typical)
+        logged = self.kind in ("scale", "shape")
+        spread = {"location": known.sample_sd, "log_location": known.log_sd}.get(self.kind, 1.0)
+        dist, arguments = self.prior or (
+            "LogNormal" if logged else "Normal",
+            {"mu": pt.log(typical) if logged else typical, "sigma": self.width * spread},
+        )
+        transform: Transform | None = None
+        if self.bounding:
+            transform = _Below(known.bound)
+        elif self.name not in priors and self.prior is None:
+            transform = _Standardised(logged)
+        elif (
+            self.name in priors
+            and self.kind == "location"
+            and priors.given[self.name]["dist"] in _UNBOUNDED
+        ):
+            transform = _Standardised(False, (known.sample_median, known.sample_sd))
+        return priors.declare(self.name, dist, transform=transform, **arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A family of distributions for one column.
+
+    Attributes
+    ----------
+    density
+        The distribution, given the parameters and the sample's statistics by name.
+    support
+        ``"real"``, ``"positive"``, ``"unit"`` (0 to 1), or ``"tail"`` (above a threshold).
+    starts
+        Further places to look for the posterior's peak, as changes to the typical values.
+    fragile
+        The ends of the sample, 0 or -1, at which a single value can bound the parameters.
+    rough
+        Whether the log density can bend sharply, so that it needs closer nodes to be summed.
+    """
+
+    name: str
+    support: str
+    parameters: tuple[Parameter, ...]
+    density: Callable[[SimpleNamespace], Density]
+    _: KW_ONLY
+    starts: tuple[Mapping[str, float], ...] = ({},)
+    fragile: tuple[int, ...] = ()
+    rough: bool = False
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        """The names of the parameters that have priors."""
+        return tuple(p.name for p in self.parameters if not p.derived)
+
+
+class _Standardised(Transform):
+    """Samples a variable in units of its prior, which straightens a conditional prior's ridge."""
+
+    name = "standard"
+    ndim_supp = 0
+
+    def __init__(self, logged: bool, frame: tuple[Tensor, Tensor] | None = None) -> None:
+        self.logged, self.frame = logged, frame
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, width = self.frame or inputs[-2:]
+        return ((pt.log(value) if self.logged else value) - centre) / width
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, width = self.frame or inputs[-2:]
+        return pt.exp(centre + width * value) if self.logged else centre + width * value
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        centre, width = self.frame or inputs[-2:]
+        return pt.log(width) + (centre + width * value if self.logged else pt.zeros_like(value))
+
+
+class _Below(Transform):
+    """Samples a positive variable under a bound. The prior itself knows nothing of the bound."""
+
+    name = "below"
+    ndim_supp = 0
+
+    def __init__(self, bound: Tensor) -> None:
+        self.bound = bound
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        # PyMC starts from the prior's mean, which may lie above the bound: reflect it.
+        return pt.log(abs(pt.log(self.bound / value)))
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self.bound * pt.exp(-pt.exp(value))
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.log(self.bound) - pt.exp(value) + value

@@ -1,0 +1,234 @@
+"""Whether a fitted distribution could have produced the data: posterior-predictive checks.
+
+The values are counted in cells that hold equal shares of them, with ever smaller cells in the
+tails. For each posterior draw, a discrepancy between those counts and the draw's probabilities is
+set against the same discrepancy for counts simulated from the draw. The cost is the same for any
+number of rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr, bdtrc, ndtri, pdtrc, xlogy
+
+from bayesda.models.distribution.recording import Recording
+from bayesda.results.distribution.curves import Curves, problem_of
+from bayesda.results.summary import jsonable, paragraphs, preformatted
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+LEVEL = 0.006
+"""The p-value under which one check fails. All seven together then fail under 5% of true models."""
+
+_DRAWS = 1500
+_MOST_CELLS = 40
+_MOST_LIMITS = 60
+_MOST_HEAPS = 40
+_LEAST = 1e-300
+_WORDS = {
+    "kl_divergence": "the KL divergence is too large",
+    "squared_error": "the squared error is too large",
+    "skewness": "the skewness is wrong",
+    "kurtosis": "the peak and shoulders are wrong",
+    "lower_tail": "the lower tail is wrong",
+    "upper_tail": "the upper tail is wrong",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Adequacy:
+    """A fitted distribution, checked against its data.
+
+    Attributes
+    ----------
+    discrepancies : DataFrame
+        For each check, its mean over the posterior for the data (``observed``) and for simulated
+        data (``expected``), and the posterior-predictive ``p_value``.
+    heaps : DataFrame
+        Each ``value`` that occurs far more often than the fit and its neighbours explain, with
+        its number of ``rows`` and the number ``expected``.
+    """
+
+    family: str
+    discrepancies: pd.DataFrame
+    heaps: pd.DataFrame
+    advice: str = ""
+
+    @property
+    def failures(self) -> list[str]:
+        """What is wrong, in words."""
+        failed = self.discrepancies.index[self.discrepancies["p_value"] < LEVEL]
+        found = [_WORDS[name] for name in failed]
+        if len(self.heaps):
+            piles = [f"{row.value:.6g} ({row.rows:,} rows)" for row in self.heaps.itertuples()]
+            more = f" and {len(piles) - 6} more" if len(piles) > 6 else ""
+            found.insert(0, f"values pile up at {', '.join(piles[:6])}{more}")
+        return found
+
+    @property
+    def adequate(self) -> bool:
+        """Whether every check passed."""
+        return not self.failures
+
+    def finding(self) -> str:
+        """Return the outcome in a sentence."""
+        if self.adequate:
+            return f"The {self.family} fit passes the predictive checks."
+        return f"The {self.family} fit fails the predictive checks: {'; '.join(self.failures)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the outcome and the tables as JSON values."""
+        tables = {"discrepancies": self.discrepancies.to_dict("index")}
+        return jsonable(
+            {"adequate": self.adequate, "heaps": self.heaps.to_dict("records")} | tables
+        )
+
+    def __repr__(self) -> str:
+        table = self.discrepancies.to_string(float_format="{:.3g}".format)
+        return paragraphs([f"{self.finding()} {self.advice}".strip(), table])
+
+    def _repr_html_(self) -> str:
+        return preformatted(str(self))
+
+
+def check(fit: Fit) -> Adequacy:
+    """Check a `Distribution` fit against its data."""
+    problem = problem_of(fit)
+    recording, rng = problem.recording, np.random.default_rng(fit.seed)
+    curves, size = Curves([(fit, 1.0)], _DRAWS), len(recording.points)
+    low, high = _extents(recording)
+    edges = _edges(recording, low, high)
+    survival = np.pad(curves.evaluate("logsf", edges), ((0, 0), (1, 1)))
+    survival[:, 0] = 1
+    survival = np.minimum.accumulate(np.minimum(survival, 1), axis=1)
+    chances = -np.diff(survival)
+    values, _, counts = recording.distinct[0]
+    seen = np.bincount(np.searchsorted(edges, values), counts, len(edges) + 1).astype(int)
+    seen = seen + _censored_counts(recording, curves, survival, rng)
+    simulated = rng.multinomial(size, chances / chances.sum(axis=1, keepdims=True))
+    observed, expected = (_discrepancies(c, survival, size) for c in (seen, simulated))
+    table = pd.DataFrame(
+        {
+            "observed": [d.mean() for d in observed.values()],
+            "expected": [d.mean() for d in expected.values()],
+            "p_value": [np.mean(expected[name] >= d * (1 - 1e-9)) for name, d in observed.items()],
+        },
+        index=list(observed),
+    )
+    heaps = _heaps(recording, curves, low, high)
+    return Adequacy(problem.family.name, table, heaps, _advice(recording, heaps))
+
+
+def _extents(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """Return the interval in SI that each distinct uncensored value stands for."""
+    values, _, counts = recording.distinct[0]
+    if recording.step:
+        rows = recording.encode(values, np.zeros(len(values), int))
+        return values - rows["below"], values + rows["above"]
+    readings = recording.unit.from_si(values)
+    gaps = np.diff(readings)
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    width = recording.resolution or np.where(
+        counts > 1, nearest, np.minimum(nearest, np.median(gaps))
+    )
+    return recording.unit.to_si(readings - width / 2), recording.unit.to_si(readings + width / 2)
+
+
+def _edges(recording: Recording, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return the cells' edges. None of them splits a value's interval."""
+    counts = recording.distinct[0][2]
+    total, passed = counts.sum(), np.cumsum(counts)
+    cells = int(np.clip(1.5 * total**0.4, 2, _MOST_CELLS))
+    ends = 3 ** np.arange(int(np.log(max(total / cells / 2, 1)) / np.log(3)) + 1)
+    ranks = np.concatenate([ends, np.arange(1, cells) * total // cells])
+    # A tail's edge lies just inside the value that it counts, so that a far value is seen as far.
+    lower = high[np.searchsorted(passed, ranks)]
+    upper = low[np.searchsorted(passed, total - ends, "right")]
+    return np.unique([low[0], *lower, *upper, high[-1]])
+
+
+def _censored_counts(
+    recording: Recording, curves: Curves, survival: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Place the censored rows in cells, for each draw as that draw would."""
+    placed = np.zeros((len(survival), survival.shape[1] - 1), int)
+    for side in {-1, 1} & set(recording.distinct):
+        limits, _, counts = recording.distinct[side]
+        if len(limits) > _MOST_LIMITS:
+            group = (np.cumsum(counts) - 1) * _MOST_LIMITS // counts.sum()
+            group = np.unique(group, return_inverse=True)[1]
+            sums, counts = np.bincount(group, limits * counts), np.bincount(group, counts)
+            limits = sums / counts
+        for at_limit, rows in zip(curves.evaluate("logsf", limits).T, counts, strict=True):
+            chances = -np.diff(
+                (np.minimum if side > 0 else np.maximum)(survival, at_limit[:, None])
+            )
+            chances[:, -1 if side > 0 else 0] += _LEAST
+            placed += rng.multinomial(int(rows), chances / chances.sum(axis=1, keepdims=True))
+    return placed
+
+
+def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[str, np.ndarray]:
+    """Return each draw's discrepancies, from its counts and its survival at the cells' edges."""
+    chances, shares = np.maximum(-np.diff(survival), _LEAST), counts / size
+    misses = shares - chances
+    # Each cell's mean of the third and fourth Hermite polynomials of the normal score.
+    z = np.clip(-ndtri(survival), -9, 9)
+    bell = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    third, fourth = (
+        np.clip(-np.diff(bell * lower_order) / chances, -most, most)
+        for lower_order, most in ((z**2 - 1, 10), (z**3 - 3 * z, 15))
+    )
+    above, tails = size - np.cumsum(counts, axis=1)[:, :-1], survival[:, 1:-1]
+    centre = tails.mean(axis=0)
+
+    def surprise(beyond: np.ndarray, chance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Return -log10 of the least likely count beyond any of the chosen edges."""
+        beyond, chance = beyond[:, chosen], chance[:, chosen]
+        least = np.minimum(bdtr(beyond, size, chance), bdtrc(beyond - 1, size, chance))
+        return -np.log10(np.maximum(least.min(axis=1, initial=1), _LEAST))
+
+    outermost = np.arange(len(centre))
+    return {
+        "kl_divergence": xlogy(shares, shares / chances).sum(axis=1),
+        "squared_error": np.mean(misses**2, axis=1),
+        "skewness": np.abs(np.sum(misses * third, axis=1)),
+        "kurtosis": np.abs(np.sum(misses * fourth, axis=1)),
+        "lower_tail": surprise(size - above, 1 - tails, (centre > 0.95) | (outermost < 2)),
+        "upper_tail": surprise(above, tails, (centre < 0.05) | (outermost[::-1] < 2)),
+    }
+
+
+def _heaps(recording: Recording, curves: Curves, low: np.ndarray, high: np.ndarray) -> pd.DataFrame:
+    """Return the values that are far commoner than the fit says, and than the values beside them."""
+    values, _, counts = recording.distinct[0]
+    beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
+    suspects = np.flatnonzero((counts >= 4) & (counts > 1.5 * beside))
+    suspects = suspects[np.argsort(-counts[suspects], kind="stable")[:_MOST_HEAPS]]
+    expected = np.zeros(len(suspects))
+    if len(suspects):
+        inner, outer = (curves.evaluate("logsf", e[suspects]).mean(axis=0) for e in (low, high))
+        expected = len(recording.points) * np.maximum(inner - outer, 0)
+    # A value is only seen to be tied once it has occurred, so the first of its rows is free.
+    chance = pdtrc(counts[suspects] - 2, expected) * len(values)
+    piled = (chance < LEVEL) & (counts[suspects] > 2 * expected)
+    found = suspects[piled]
+    readings = [float(f"{value:.12g}") for value in recording.unit.from_si(values[found])]
+    return pd.DataFrame({"value": readings, "rows": counts[found], "expected": expected[piled]})
+
+
+def _advice(recording: Recording, heaps: pd.DataFrame) -> str:
+    if not len(heaps):
+        return ""
+    pile, ends = heaps["value"].iloc[0], recording.unit.from_si(recording.distinct[0][0][[0, -1]])
+    for end, word in zip(ends, ("below", "above"), strict=True):
+        if abs(pile - end) <= 1e-9 * np.ptp(ends):
+            return (
+                f"If {pile:.6g} is the instrument's limit, declare it: censored_{word}={pile:.6g}."
+            )
+    return "Heaps come from rounding some values more coarsely than others; they are not fitted."

@@ -1,0 +1,154 @@
+"""A fitted distribution in words, with its quantiles and its check."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.models.distribution.recording import Recording
+from bayesda.results.description import Description
+from bayesda.results.distribution.adequacy import Adequacy, check
+from bayesda.results.distribution.curves import Curves, problem_of
+
+if TYPE_CHECKING:
+    from bayesda.results.fit import Fit
+
+_SHOWN = (0.01, 0.1, 0.5, 0.9, 0.99)
+_SHOWN_IN_TAIL = (0.5, 0.1, 0.01)
+
+
+class FittedDistribution(Curves):
+    """One `Distribution` fit: its `quantile`, `exceedance` and `bands`, and its check.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> fit = bd.fit(bd.Distribution("height", "normal"), bd.example("trees"), random_seed=1)
+    >>> heights = bd.FittedDistribution(fit)
+    >>> heights.adequate, heights.quantile(0.5)["median"].round().tolist()
+    (True, [76.0])
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__([(fit, 1.0)])
+        self.fit = fit
+
+    @property
+    def check(self) -> Adequacy:
+        """The posterior-predictive checks."""
+        return adequacy_of(self.fit)
+
+    @property
+    def adequate(self) -> bool:
+        """Whether the fit passes every check."""
+        return self.check.adequate
+
+    def __repr__(self) -> str:
+        return f"<FittedDistribution of {self.fit!r}>"
+
+
+def adequacy_of(fit: Fit) -> Adequacy:
+    """Return a `Distribution` fit's checks, which are computed once."""
+    assert isinstance(fit.description, DistributionDescription)
+    return fit.description.adequacy
+
+
+class DistributionDescription(Description):
+    """Describes a family's fit to one column."""
+
+    has_band = False
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(fit)
+        self.problem = problem_of(fit)
+
+    @cached_property
+    def adequacy(self) -> Adequacy:
+        """The posterior-predictive checks."""
+        return check(self.fit)
+
+    def title(self) -> str:
+        table = self.fit.data
+        column = table.header(self.problem.response)
+        return f"Distribution of {column}, from {len(table):,} rows: {self.problem.family.name}."
+
+    def headline(self) -> list[str]:
+        return recording_notes(self.problem.recording)
+
+    def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
+        unit, shown = self.problem.recording.unit, {}
+        measure = unit.text
+        if self.problem.positive and (unit.offset or unit.decibel):
+            measure = (
+                f"{unit.text} above absolute zero" if unit.offset else f"multiples of 0 {unit}"
+            )
+        for parameter in self.problem.family.parameters:
+            remark = parameter.meaning
+            if measure and parameter.kind in ("location", "scale", "log_location"):
+                remark += f", {'of the value ' * (parameter.kind == 'log_location')}in {measure}"
+            if parameter.meaning:
+                shown[parameter.name] = (self.fit.variables[parameter.name], remark)
+        return shown
+
+    def details(self, ci_prob: float) -> list[str]:
+        table = usual_quantiles(FittedDistribution(self.fit), self.problem.recording, ci_prob)
+        passed = [self.adequacy.finding()] if self.adequacy.adequate else []
+        return [*quantile_lines(table, ci_prob), *passed]
+
+    def problems(self) -> list[str]:
+        if self.adequacy.adequate:
+            return []
+        remedy = self.adequacy.advice or "select_distribution tries other families."
+        return [f"{self.adequacy.finding()} {remedy}"]
+
+    def facts(self) -> dict[str, Any]:
+        return {"family": self.problem.family.name, **self.adequacy.to_dict()}
+
+
+def recording_notes(recording: Recording) -> list[str]:
+    """Say how the values were taken: rounded, censored or truncated."""
+    notes, sides = [], recording.sides
+    if recording.step:
+        step = f"{recording.step:.6g} {recording.unit.text}".strip()
+        notes.append(f"Values are taken as rounded to steps of {step}.")
+    if np.isfinite(recording.threshold):
+        above = np.sum(recording.points > recording.threshold)
+        notes.append(
+            f"Only the {above:,} values above {recording.show(recording.threshold)} shape the fit."
+        )
+        sides = sides[recording.points > recording.threshold]
+    for side, limit, word in ((-1, recording.start, "below"), (1, recording.end, "above")):
+        if censored := np.sum(sides == side):
+            notes.append(
+                f"Censored, so only known to lie {word} a limit: {censored:,} of the rows."
+            )
+        if np.isfinite(limit):
+            notes.append(f"Truncated {word} {recording.show(limit)}, as are the quantiles.")
+    return notes
+
+
+def usual_quantiles(curves: Curves, recording: Recording, ci_prob: float) -> pd.DataFrame:
+    """Return the quantiles that a summary shows."""
+    shares: Any = _SHOWN
+    if np.isfinite(recording.threshold):
+        tail = np.mean(recording.points > recording.threshold)
+        shares = [1 - float(f"{tail * part:.1g}") for part in _SHOWN_IN_TAIL]
+    return curves.quantile(shares, ci_prob=ci_prob)
+
+
+def quantile_lines(table: pd.DataFrame, ci_prob: float) -> list[str]:
+    """Write a table of quantiles, each to the precision that its interval warrants."""
+    unit = f" in {table.attrs['unit']}" if table.attrs["unit"] else ""
+    lines = [f"Quantiles{unit}, with {100 * ci_prob:g}% intervals:"]
+    for p, row in table.iterrows():
+        width = (row["upper"] - row["lower"]) or np.inf
+        digits = int(np.clip(np.log10(abs(row["median"]) / width + 1) + 2.7, 3, 10))
+        median, lower, upper = (f"{row[name]:.{digits}g}" for name in ("median", "lower", "upper"))
+        lines.append(
+            f"  {100 * p:>6g}%  {median} ({lower} to {upper}); rows above: "
+            f"{row['exceeded']:,}, expected {row['expected']:,.1f}"
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""Choose the distribution of a column."""

@@ -1,0 +1,176 @@
+"""Fit many families to one column, and rank them by how well they predict it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesda.data.reading import read
+from bayesda.errors import BayesdaError, BayesdaWarning, check_choice
+from bayesda.inference.blocks import working
+from bayesda.models import options
+from bayesda.models.distribution.catalogue import BUILT_IN, default_families
+from bayesda.models.distribution.problem import DistributionProblem
+from bayesda.models.distribution.spec import Distribution, Limit
+from bayesda.models.priors import PriorMap
+from bayesda.results import criteria
+from bayesda.results.distribution.curves import problem_of
+from bayesda.results.distribution.description import adequacy_of, recording_notes
+from bayesda.results.fit import Fit
+from bayesda.results.fitting import Seed, fit_problem, generator
+from bayesda.studies.compare import CRITERIA, rank
+from bayesda.studies.distributions.selection import DistributionSelection
+from bayesda.studies.distributions.stacking import stack
+from bayesda.studies.parallel import map_seeded
+
+_IN_REACH = 6.0  # A family this close to the top, or within two standard errors, is a contender.
+
+
+def select_distribution(
+    data: Any,
+    column: str,
+    *,
+    families: Iterable[str] | None = None,
+    criterion: str = "loo",
+    priors: Mapping[str, PriorMap] | None = None,
+    rounding: Limit = "auto",
+    censored_below: Limit = None,
+    censored_above: Limit = None,
+    censored: str | None = None,
+    truncated_below: Limit = None,
+    truncated_above: Limit = None,
+    threshold: Limit = None,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+    progressbar: bool | None = None,
+) -> DistributionSelection:
+    """Choose a column's distribution by posterior prediction.
+
+    The best family is the simplest of those that the criterion cannot tell from the top one,
+    passing over any that fail the predictive checks while another passes. This replaces the
+    p-value screen and the nearest-neighbour step of Yu, Yin and Guo (2017).
+
+    Parameters
+    ----------
+    data
+        A `Table`, or any source that `read` takes.
+    column
+        The column to describe.
+    families
+        By default normal, lognormal, gamma, weibull, exponential, pareto, lomax, loglogistic, burr,
+        inverse_gamma, inverse_gaussian, student_t, laplace, logistic, gumbel, gev, normal_mixture,
+        lognormal_mixture, polynomial, and any that you registered. ``"beta"`` is on request.
+        With a threshold they are generalised_pareto and exponential_tail.
+    criterion
+        ``"loo"`` or ``"waic"``.
+    priors
+        Priors by family, each as `Distribution` takes them.
+    rounding, censored_below, censored_above, censored, truncated_below, truncated_above, threshold
+        How the values were recorded; see `Distribution`.
+    random_seed
+        Makes the result repeatable, with or without an executor.
+    executor
+        Fits the built-in families side by side.
+    progressbar
+        Whether long work shows a bar. By default it does in terminals and notebooks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> data = {"life [h]": np.random.default_rng(3).gamma(3, 2, 300)}
+    >>> found = select_distribution(data, "life", families=["normal", "gamma"], random_seed=1)
+    >>> found.best, found.adequate
+    ('gamma', True)
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    names = default_families(threshold is not None) if families is None else families
+    if not (names := options.names("families", names) or ()):
+        raise BayesdaError("families is empty. Name at least one, or leave it out to try all.")
+    if not isinstance(priors := priors or {}, Mapping) or set(priors) - set(names):
+        raise BayesdaError(
+            "priors must be a dict by family, for families that are tried, as in "
+            "{'gamma': {'shape': {'dist': 'Gamma', 'alpha': 3, 'beta': 1}}}."
+        )
+    first = Distribution(
+        column,
+        names[0],
+        rounding=rounding,
+        censored_below=censored_below,
+        censored_above=censored_above,
+        censored=censored,
+        truncated_below=truncated_below,
+        truncated_above=truncated_above,
+        threshold=threshold,
+    )
+    models = {name: replace(first, family=name, priors=priors.get(name)) for name in names}
+    rng, recording = generator(random_seed), first.record(read(data))
+    problems = {name: model.on(recording) for name, model in models.items()}
+    excluded = {name: reason for name, p in problems.items() if (reason := p.ruled_out())}
+    with working("Fitting families", progressbar):
+        fits, scores = {}, {}
+        # Another process would not know a registered family, so those are fitted here.
+        for built_in in (True, False):
+            batch = [n for n in names if n not in excluded and (n in BUILT_IN) == built_in]
+            work = [(models[name], problems[name]) for name in batch]
+            task = partial(_fit_and_score, criterion=criterion)
+            outcomes = map_seeded(task, work, rng, executor if built_in else None)
+            for name, outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, str):
+                    excluded[name] = outcome
+                else:
+                    fits[name], scores[name] = outcome
+        if not fits:
+            reasons = " ".join(f"{name}: {reason}" for name, reason in excluded.items())
+            raise BayesdaError(f"None of the families could be fitted. {reasons}")
+        notes = _refit_contenders(fits, scores) if criterion == "loo" else []
+        order = np.lexsort((recording.points, recording.sides))
+        weights = stack([score.elpd_i.to_numpy() for score in scores.values()], order)
+        ranked = rank(fits, criterion, scores=scores, weights=dict(zip(fits, weights, strict=True)))
+        by_size = sorted(ranked.tied, key=lambda name: len(problem_of(fits[name]).family.free))
+        best = next((name for name in by_size if adequacy_of(fits[name]).adequate), ranked.tied[0])
+    notes = [*recording_notes(recording), *ranked.notes, *notes]
+    return DistributionSelection(
+        ranked.table, best, fits, ranked.criterion, ranked.tied, tuple(notes), excluded
+    )
+
+
+def _fit_and_score(
+    work: tuple[Distribution, DistributionProblem], rng: np.random.Generator, criterion: str
+) -> tuple[Fit, Any] | str:
+    """Return a family's fit and its score before any refits, or the reason why there is none."""
+    model, problem = work
+    try:
+        fit = fit_problem(problem, rng, model=model, sampler="population")
+        score = criteria.loo(fit, refit=False) if criterion == "loo" else fit.waic()
+    except (ValueError, ArithmeticError) as error:
+        return f"It could not be fitted: {error}"
+    if len(lost := np.flatnonzero(~np.isfinite(score.elpd_i.to_numpy()))):
+        return f"It gives no probability to {fit.data.describe_rows(lost)}."
+    return fit, score
+
+
+def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[str]:
+    """Correct the scores that matter by refits, from the top down, and return notes on the rest.
+
+    Importance sampling errs on the hopeful side, so a family that it leaves far behind stays so.
+    """
+    top, notes = None, []
+    for name in sorted(scores, key=lambda name: -scores[name].elpd):
+        if top is not None:
+            gaps = top.elpd_i.to_numpy() - scores[name].elpd_i.to_numpy()
+            if gaps.sum() > max(_IN_REACH, 2 * np.sqrt(len(gaps) * gaps.var())):
+                continue
+        if scores[name].warning:
+            with warnings.catch_warnings(action="ignore", category=BayesdaWarning):
+                scores[name] = fits[name].loo()
+        if scores[name].warning:
+            notes.append(f"The score of {name} is too hopeful: single rows sway its fit.")
+        if top is None or scores[name].elpd > top.elpd:
+            top = scores[name]
+    return notes
