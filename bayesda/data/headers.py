@@ -17,7 +17,8 @@ _AFTER_MARK = re.compile(r"(.+?)(?:, | / )(.+)")
 _FUNCTION = re.compile(r"(?:.*\W)?(?:log(?:10|2)?|ln|exp|sqrt|sin|cos|tan|abs|sd|std|mean|f)")
 # These are units, but after a name they are far more often a remark or a variable.
 _REMARK = re.compile(
-    r"\d+|[HMPST]|point|grade|drop|link|chain|rod|hand|water|mercury|Hg|Aq|none|nd"
+    r"x?\d+|[HMPSTy]|point|grade|drop|link|chain|rod|hand|water|mercury|Hg|Aq|none|nd"
+    r"|alpha|gamma|epsilon|zeta|lambda|sigma|pi|gravity"
 )
 _CASE_MATTERS = re.compile(r"\b(?:M|M?S|H)(?![A-Z])")
 _DIFFERENCE = re.compile(r"^(?:[Δ∆]|d_?T(?![a-z]{2})|(?i:delta))|(?i:difference|_minus_|\brise\b)")

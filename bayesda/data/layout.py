@@ -17,8 +17,8 @@ MAX_COLUMNS = 2_000
 HEAD = 200  # the header is looked for in this many rows
 
 _SUMMARY = re.compile(
-    r"(?:(?:grand|sub)[ -]?)?(?:totals?|sum|summe|gesamt|mean|average|avg|median|std|stdev"
-    r"|std\.? ?dev|standard deviation)(?:[ :.(].{0,30})?",
+    r"(?:sub-?|.{0,30} )?totals?(?:[ :(].{0,30})?|(?:sum|summe|gesamt|mean|average|avg|median"
+    r"|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?",
     re.IGNORECASE,
 )
 
@@ -54,15 +54,15 @@ def _is_value(cell: Any) -> bool:
     return not words or is_unit(words[0])
 
 
-def _is_unit_row(row: Row, names: Row, dimensions: tuple[str, ...]) -> bool:
-    cells = [label(cell) for cell in _filled(row)]
-    if any(_is_value(cell) and cell != "1" for cell in cells) or set(cells) <= {"1"}:
+def _is_unit_row(names: Row, row: Row, below: Row, dimensions: tuple[str, ...]) -> bool:
+    """Judge a row by its cells that stand over numbers. Alone, 1 and - are data."""
+    if any(_is_value(cell) and label(cell) != "1" for cell in row):
         return False
-    if set(cells) <= {"-", "1"}:
+    cells = [label(cell) for cell, under in zip(row, below, strict=False) if not is_wordy([under])]
+    cells = _filled(cells)
+    if set(cells) <= {"-", "1"} or len(_filled(names)) < len(cells) - 1:
         return set(cells) == {"-"}
-    if len(_filled(names)) < len(cells) - 1:
-        return False
-    known = [cell[0] in "[(" or is_unit(cell, dimensions) for cell in cells]
+    known = [cell[0] in "[(" or is_unit(cell, dimensions) for cell in cells if cell != "1"]
     return 2 * sum(known) >= len(known)
 
 
@@ -73,14 +73,16 @@ def _find_header(rows: list[Row], dimensions: tuple[str, ...]) -> tuple[int, boo
     numeric = [size for size, row in zip(sizes, head, strict=True) if not is_wordy(row)]
     width = max(Counter(numeric or sizes).most_common(), key=lambda item: item[::-1])[0]
     enough = max(min(width, 2), (width + 1) // 2)
-    wide = [at for at, row in enumerate(head) if sizes[at] >= enough and is_wordy(row)]
+    # pandas leaves the first name blank, over its index.
+    named = [size + (row[0] == "") for size, row in zip(sizes, head, strict=True)]
+    wide = [at for at, row in enumerate(head) if named[at] >= enough and is_wordy(row)]
     if not wide or 2 * sum(not is_wordy(row) for row in head[: wide[0]]) > len(numeric) + 8:
         raise BayesdaError(
             "Found no header row. Put a row of names above the numbers, as in: time [s],radius [m]"
         )
 
     def has_units(at: int) -> bool:
-        return at + 1 < len(head) and _is_unit_row(head[at + 1], head[at], dimensions)
+        return at + 2 < len(head) and _is_unit_row(head[at], head[at + 1], head[at + 2], dimensions)
 
     def starts_data(at: int) -> bool:
         return not is_wordy(head[at]) and sizes[at] >= enough
@@ -113,11 +115,6 @@ def _names(header: Row, above: Row) -> list[str]:
     return joined
 
 
-def _is_summary(row: Row) -> bool:
-    cells = _filled(row)
-    return isinstance(cells[0], str) and bool(_SUMMARY.fullmatch(cells[0].strip()))
-
-
 def _is_remark(row: Row, width: int) -> bool:
     cells = _filled(row)
     return width > 1 and len(cells) == 1 and is_wordy(cells)
@@ -137,7 +134,8 @@ def find_table(rows: list[Row], lines: list[int], dimensions: tuple[str, ...]) -
     notes = [f"The header is on line {lines[top]}; the text above it is skipped."] if top else []
     start, stop = top + 1 + has_units, len(rows)
 
-    while stop > start and _is_remark(rows[stop - 1], len(_filled(header))):
+    width = len(_filled(header))
+    while stop > start and _is_remark(rows[stop - 1], width):
         stop -= 1
     if stop < len(rows):
         notes.append(f"The text from line {lines[stop]} on is skipped.")
@@ -151,7 +149,7 @@ def find_table(rows: list[Row], lines: list[int], dimensions: tuple[str, ...]) -
                 f"Line {lines[at]} has {len(rows[at])} cells, but the header has {len(names)}. "
                 "Name every column, and quote any cell that holds the separator."
             )
-    short = [lines[at] for at in body if len(rows[at]) < len(_filled(header))]
+    short = [lines[at] for at in body if len(rows[at]) < width]
     if short:
         warn(f"Line {short[0]} has fewer cells than the header; the last ones count as missing.")
 
@@ -189,11 +187,11 @@ def _data_rows(
     body, totals = [], []
     for at in span:
         row = rows[at]
-        first = row[0] or _filled(row)[0] if isinstance(row[0], str) else row[0]
+        first = _filled(row)[0] if row[0] == "" else row[0]
         if isinstance(first, str) and not first[0].isdigit():
             if row in heading or (first[0] == "#" and len(_filled(row)) == 1 and is_wordy(row)):
                 continue
-            if _is_summary(row):
+            if _SUMMARY.fullmatch(first.strip()):
                 totals.append(at)
         body.append(at)
     if 2 * len(totals) > len(body):

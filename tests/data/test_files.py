@@ -115,6 +115,17 @@ def test_limits_survive(load):
         table.si("c")
 
 
+def test_data_rows_are_not_taken_for_units_or_totals(load):
+    assert load("site,n\nMean Creek,1\nB,2\nC,5\n")["n"].tolist() == [1, 2, 5]
+    assert load("rig,n\nA,1\nB,2\n")["n"].tolist() == [1, 2]
+    assert load(",a [m]\n0,2.5\n1,3.5\n")["a"].tolist() == [2.5, 3.5]
+
+
+def test_two_tiers_of_names(load):
+    table = load("Inlet,,Outlet,\nT [K],p [Pa],T [K],p [Pa]\n1,2,3,4\n5,6,7,8\n")
+    assert table.numeric == ("Inlet T", "Inlet p", "Outlet T", "Outlet p")
+
+
 def test_labels_stay_labels(load):
     table = load("rig,code,day,x\n1A,1_1,2024-01-02,1\n2A,1_2,2024-01-03,2\n")
     assert table.numeric == ("x",)
@@ -131,6 +142,7 @@ def test_labels_stay_labels(load):
         ("a [m],b [s]\n", "no rows"),
         ("1,2\n3,4\n5,6\n", "no header"),
         ("1.5,2.5\n3.5,4.5\n", "no header"),
+        ("TIME [MS],X\n1,2\n", "capitals"),
         ("a,a\n1,2\n", "Two columns"),
         ("a,b\n1,5,2,5\n3,4\n", "Line 2 has 4 cells"),
         ("a [m,b\n1,2\n", r"name \[unit\]"),
@@ -200,32 +212,9 @@ def test_reference_files_match_pandas(reference):
 
 
 PIECES = [
-    *[
-        "a",
-        "b",
-        "m",
-        "[",
-        "]",
-        "(",
-        ")",
-        "1",
-        "2.5",
-        "1,5",
-        ",",
-        ",",
-        ";",
-        '"',
-        "#",
-        "-",
-        "<",
-        "%",
-        "Total",
-    ],
-    "\n",
-    "\n",
-    "\t",
-    " ",
-]
+    "a", "b", "m", "[", "]", "(", ")", "1", "2.5", "1,5", ",", ",", ";", "\"", "#", "-", "<",
+    "%", "Total", "\n", "\n", "\t", " ",
+]  # fmt: skip
 
 
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
