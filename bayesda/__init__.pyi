@@ -44,3 +44,7 @@ from .studies.distributions.select import select_distribution as select_distribu
 from .studies.distributions.selection import DistributionSelection as DistributionSelection
 from .studies.suggest import suggest as suggest
 from .studies.terms import compare_terms as compare_terms
+from .display.boxcox import plot_boxcox as plot_boxcox
+from .display.boxcox import plot_transformation as plot_transformation
+from .display.sensitivity import plot_sensitivity as plot_sensitivity
+from .display.distribution import plot_distribution as plot_distribution

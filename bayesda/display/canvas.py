@@ -49,7 +49,9 @@ def require(value: Any, kind: type, function: str, maker: str) -> None:
 
 def plain(text: Any, width: int = _LABEL_WIDTH) -> str:
     """Wrap text, and keep Matplotlib from reading what lies between dollar signs as mathematics."""
-    lines = textwrap.wrap(str(text), width, max_lines=3, placeholder="…", break_on_hyphens=False)
+    lines = textwrap.wrap(
+        str(text).strip(), width, max_lines=3, placeholder="…", break_on_hyphens=False
+    )
     return "\n".join(lines).replace("$", r"\$")
 
 
@@ -81,9 +83,9 @@ def _log_label(value: float, position: int | None) -> str:
     return f"${'' if digit == '1' else digit + r'{\times}'}10^{{{int(power)}}}$"
 
 
-def label_axis(axis: Axis, label: str, *, log: bool = False) -> None:
+def label_axis(axis: Axis, label: str, *, log: bool = False, width: int = _LABEL_WIDTH) -> None:
     """Name an axis, and choose its scale."""
-    axis.set_label_text(plain(label))
+    axis.set_label_text(plain(label, width))
     if log:
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         axis.set_major_locator(_LogTicks())
@@ -114,17 +116,26 @@ def dots(ax: Axes, x: Any, y: Any, *, among: int | None = None, **style: Any) ->
     ax.plot(x, y, "o", markeredgewidth=0, **defaults | style)
 
 
+def spread_ranks(count: int, most: int = 600) -> np.ndarray:
+    """Return the ranks to show of many sorted values: all near the ends, and some between."""
+    if count <= most:
+        return np.arange(count)
+    ends = np.geomspace(1, count / 2, most // 4).astype(int) - 1
+    middle = np.linspace(0, count - 1, most // 2).astype(int)
+    return np.unique([*ends, *middle, *(count - 1 - ends)])
+
+
 def band(ax: Axes, x: Any, lower: Any, upper: Any, **style: Any) -> None:
     """Shade an interval."""
     ax.fill_between(x, lower, upper, linewidth=0, **{"color": LAW, "alpha": 0.16} | style)
 
 
-def legend(ax: Axes, columns: int = 3) -> None:
+def legend(ax: Axes, columns: int = 3, *, width: int = _LEGEND_WIDTH) -> None:
     """Put the legend above the axes, where it cannot hide data."""
     handles, labels = ax.get_legend_handles_labels()
     box = ax.legend(
         handles,
-        [plain(label, _LEGEND_WIDTH) for label in labels],
+        [plain(label, width) for label in labels],
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=columns if max(map(len, labels)) < 26 else min(columns, 2),

@@ -43,8 +43,7 @@ def plot_comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             markerfacecolor=canvas.LAW if tied else "white",
         )
     ax.axvline(0, color=canvas.GUIDE, linewidth=0.8, linestyle=":")
-    canvas.label_axis(ax.xaxis, "")
-    ax.set_xlabel(canvas.plain(f"elpd less the best, by {comparison.criterion}", 60))
+    canvas.label_axis(ax.xaxis, f"elpd less the best, by {comparison.criterion}", width=60)
     if ax.get_xlim()[0] < -20 * _LINEAR_RANGE:
         ax.set_xscale("symlog", linthresh=_LINEAR_RANGE)
         ax.autoscale(axis="x")

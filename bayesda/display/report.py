@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
-
-import matplotlib
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 import bayesda
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
@@ -75,6 +75,9 @@ def render(
 
 def _figure(plot: Plot) -> str:
     """Embed a plot as SVG whose text stays text, so that the browser finds fonts for any script."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
     figure, image = Figure(plot.size, layout="constrained"), io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayesda"}):
         plot.draw(figure)

@@ -101,7 +101,7 @@ def summarise(fit: Fit, ci_prob: float) -> Summary:
     sections = [
         [f"WARNING: {problem}" for problem in fit.problems],
         [description.title(), *description.headline()],
-        [_table(parameters, ci_prob)],
+        [parameter_table(parameters, ci_prob)],
         description.details(ci_prob),
         accuracy,
         [sampling, *(f"Note: {note}" for note in notes)],
@@ -111,7 +111,7 @@ def summarise(fit: Fit, ci_prob: float) -> Summary:
     return summary
 
 
-def _table(parameters: pd.DataFrame, ci_prob: float) -> str:
+def parameter_table(parameters: pd.DataFrame, ci_prob: float) -> str:
     """Lay the parameters out, each to the precision that its uncertainty warrants."""
     lines = [("", "mean", "sd", f"{100 * ci_prob:g}% interval", "")]
     for label, (mean, sd, lower, upper, remark) in parameters.iterrows():

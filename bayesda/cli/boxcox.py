@@ -1,0 +1,80 @@
+"""``bayesda boxcox``: a regression with the Box-Cox power inferred."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import bayesda
+from bayesda.cli import values
+from bayesda.cli.analysis import Analysis, run_analysis, sampling
+from bayesda.cli.files import column_names
+from bayesda.display.report import Plot
+from bayesda.errors import BayesdaError
+
+if TYPE_CHECKING:
+    from bayesda.data.table import Table
+
+
+def run(arguments: Namespace) -> None:
+    """Run the command."""
+    if bool(arguments.formula) == bool(arguments.response or arguments.predictors) or not (
+        arguments.formula or arguments.response
+    ):
+        raise BayesdaError("Give either --formula, as in 'y ~ a + b', or --response.")
+    run_analysis(_analyse, arguments)
+
+
+def _formula(table: Table, arguments: Namespace) -> str:
+    if arguments.formula:
+        return arguments.formula
+    names = [arguments.response, *(column_names(table, arguments.predictors) or ())]
+    for name in names:
+        table.require(name)
+    response, *terms = (name if name.isidentifier() else f"`{name}`" for name in names)
+    return f"{response} ~ {' + '.join(terms) or '.'}"
+
+
+def _analyse(table: Table, arguments: Namespace) -> Analysis:
+    from bayesda.display.boxcox import fitted_criteria
+
+    model = bayesda.BoxCox(
+        _formula(table, arguments),
+        noise=arguments.noise,
+        shift=arguments.shift,
+        power=arguments.power,
+        priors=values.by_name("--prior", arguments.prior),
+    )
+    fit = bayesda.fit(model, table, **sampling(arguments))
+    result = Analysis(f"Box-Cox regression of {model.response}", "")
+    result.add_fit(fit, arguments.ci_prob)
+    law, remark = fit.description.headline()
+    result.law, result.finding = law.strip(), remark
+    if model.power is None:
+        power, criteria = result.facts["parameters"]["boxcox_lambda"], fitted_criteria(fit)
+        result.finding = (
+            f"The Box-Cox power of {model.response} is {power['mean']:.2f} "
+            f"({arguments.ci_prob:.0%} interval {power['lower']:.2f} to {power['upper']:.2f}). "
+            f"{remark}"
+        )
+        result.sections["Classical criteria"] = str(criteria)
+        result.facts["classical"] = criteria.to_dict()["maxima"]
+        result.plots.append(
+            Plot(
+                "The posterior of the power, beside the classical criteria.",
+                lambda figure: bayesda.plot_boxcox(fit, criteria=criteria, figure=figure),
+                (9, 4),
+            )
+        )
+    result.plots.append(
+        Plot(
+            "Residuals before and after the transform. After it, their spread should be even, and "
+            "they should lie along the line on the right.",
+            lambda figure: bayesda.plot_transformation(fit, figure=figure),
+            (9, 5.6),
+        )
+    )
+    result.add_fit_plots(fit)
+    result.add_baselines(fit, arguments)
+    result.add_equation(fit, arguments)
+    return result

@@ -1,0 +1,81 @@
+"""The standard streams: messages in the command line's own terms, warnings, and Ctrl-C."""
+
+import os
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bayesda.errors import BayesdaWarning
+
+# The library's messages name its keywords. These are the options that stand for them.
+_PLURALS = ("units", "constants", "errors", "priors", "factors", "dimensions")
+_SAME = (
+    *("constraint", "tolerance", "noise", "noise_scale", "fixed", "linear", "group", "exclude"),
+    *("predictors", "terms", "signs", "power", "components", "derive", "where", "decimal"),
+    *("sheet", "sampler", "draws", "chains", "shift", "families", "ci_prob", "max_terms"),
+    *("goal", "threshold", "rounding", "censored_below", "censored_above", "truncated_below"),
+    *("truncated_above", "censored", "repeat", "hypothesis"),
+)
+_OPTIONS = {name: f"--{name[:-1]}" for name in _PLURALS} | {
+    name: f"--{name.replace('_', '-')}" for name in _SAME
+}
+_KEYWORD = re.compile(
+    r"`(?P<quoted>{0})`|(?<![\w-])(?P<name>{0})="
+    r"(?:'(?P<value>[\w.,+-]+)'|True|(?=[\s.,;]|$)|(?P<number>\d))".format("|".join(_OPTIONS))
+)
+
+
+def in_options(text: str) -> str:
+    """Rewrite advice such as ``noise_scale='linear'`` as ``--noise-scale linear``."""
+
+    def option(match: re.Match[str]) -> str:
+        value = match["value"] or match["number"] or ""
+        return f"{_OPTIONS[match['quoted'] or match['name']]} {value}".rstrip()
+
+    return _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run `bayesda fit`")
+
+
+def complain(kind: str, message: str) -> None:
+    """Write one line to standard error."""
+    print(f"bayesda: {kind}: {' '.join(in_options(message).split())}", file=sys.stderr)
+
+
+def show_warnings() -> None:
+    """Show each of the package's warnings once, as a plain line, and no other library's."""
+    seen = set()
+
+    def show(message: Any, *place: Any, **more: Any) -> None:
+        if isinstance(message, BayesdaWarning) and str(message) not in seen:
+            seen.add(str(message))
+            complain("warning", str(message))
+
+    warnings.simplefilter("ignore")
+    warnings.simplefilter("always", BayesdaWarning)
+    warnings.showwarning = show
+
+
+def streams_are_merged() -> bool:
+    """Return whether standard output and standard error reach the same reader."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:  # One of them is not a file.
+        return False
+
+
+@contextmanager
+def interruption(handler: Callable[..., Any]) -> Iterator[None]:
+    """Answer Ctrl-C with `handler` for a while, unless the process is meant to ignore it."""
+    previous = signal.getsignal(signal.SIGINT)
+    if not callable(previous) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

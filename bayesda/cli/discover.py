@@ -1,0 +1,45 @@
+"""``bayesda discover``: a search for the simple law."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import bayesda
+from bayesda.cli.analysis import Analysis, run_analysis, sampling
+from bayesda.cli.files import column_names, excluded
+
+if TYPE_CHECKING:
+    from bayesda.data.table import Table
+
+_NEED_A_FIT = (
+    *("save", "report", "by", "baseline", "leave_out"),
+    *("equation", "equation_unit", "digits"),
+)
+
+
+def run(arguments: Namespace) -> None:
+    """Run the command."""
+    run_analysis(_analyse, arguments)
+
+
+def _analyse(table: Table, arguments: Namespace) -> Analysis:
+    found = bayesda.discover(
+        table,
+        arguments.response,
+        column_names(table, arguments.predictors),
+        exclude=excluded(table, arguments),
+        hypothesis=arguments.hypothesis,
+        constraint=arguments.constraint,
+        max_terms=arguments.max_terms,
+        **sampling(arguments),
+    )
+    title = f"A simple law for {arguments.response}"
+    result = Analysis(title, found.finding(), "", {"The search": str(found)}, found.to_dict())
+    if any(getattr(arguments, option) for option in _NEED_A_FIT):  # The search itself samples none.
+        result.law = found.best.equation()
+        result.add_fit(found.best, arguments.ci_prob)
+        result.add_fit_plots(found.best)
+        result.add_baselines(found.best, arguments)
+        result.add_equation(found.best, arguments)
+    return result

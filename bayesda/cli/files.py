@@ -1,0 +1,100 @@
+"""The files that a command reads and writes."""
+
+from __future__ import annotations
+
+import os
+import signal
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayesda
+from bayesda.cli import values
+from bayesda.cli.console import interruption
+from bayesda.errors import BayesdaError
+
+if TYPE_CHECKING:
+    from bayesda.data.table import Table
+
+
+def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any long work, output paths (by option) that cannot or must not be written."""
+    taken = {Path(name).expanduser(): "an input of this command" for name in inputs if name}
+    for option, name in outputs.items():
+        if name is None:
+            continue
+        path = Path(name).expanduser()
+        reasons = {
+            "it is a folder": path.is_dir() or name.endswith(os.sep),
+            "it is not a regular file": path.exists() and not path.is_file(),
+            "its folder does not exist": not path.parent.is_dir(),
+            "its folder is read-only": not os.access(path.parent, os.W_OK),
+            **{f"it is {role}": _same(path, other) for other, role in taken.items()},
+        }
+        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+            raise BayesdaError(f"Cannot write {option} {name}: {reason}. Choose another path.")
+        taken[path] = f"also the file of {option}"
+
+
+def _same(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Let Ctrl-C unwind, so that a half-written file is removed."""
+    with interruption(signal.default_int_handler):
+        yield
+
+
+def write_text(path: str, text: str) -> None:
+    """Write a whole file, or none of it."""
+    from bayesda.results.storage import replacing
+
+    with writing(), replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", "backslashreplace", newline="")
+
+
+def read_table(source: Any, arguments: Namespace, **more: Any) -> Table:
+    """Read a source with the options that every command has."""
+    return bayesda.read(
+        source,
+        units=values.by_name("--unit", arguments.unit),
+        constants=values.constants(arguments.constant),
+        decimal=arguments.decimal,
+        sheet=arguments.sheet,
+        **more,
+    )
+
+
+def read_data(arguments: Namespace) -> Table:
+    """Check an analysis command's output paths, then read its file or example."""
+    if (arguments.file is None) == (arguments.example is None):
+        raise BayesdaError("Give either a data file or --example NAME, such as --example trees.")
+    check_outputs({"--save": arguments.save, "--report": arguments.report}, [arguments.file])
+    if arguments.save and arguments.by:
+        raise BayesdaError("--by makes several fits, and --save holds one. Pick it with --where.")
+    return read_table(
+        arguments.file if arguments.example is None else bayesda.example(arguments.example),
+        arguments,
+        derive=values.by_name("--derive", arguments.derive),
+        where=" and ".join(f"({c})" if arguments.where[1:] else c for c in arguments.where) or None,
+        dimensions=arguments.dimension,
+    )
+
+
+def column_names(table: Table, words: Sequence[str] | None) -> list[str] | None:
+    """Split ``a,b`` into two names, unless a column is called that."""
+    if words is None:
+        return None
+    return [name for word in words for name in ([word] if word in table else values.items(word))]
+
+
+def excluded(table: Table, arguments: Namespace) -> list[str]:
+    """Return the columns of ``--exclude``, and those that other options take as labels."""
+    labels = [] if arguments.predictors else filter(None, [arguments.by, arguments.leave_out])
+    return list(dict.fromkeys([*(column_names(table, arguments.exclude) or ()), *labels]))
