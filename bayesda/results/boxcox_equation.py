@@ -55,14 +55,22 @@ def _median_power(fit: Fit) -> float:
     return float(np.median(fit.variables["boxcox_lambda"]))
 
 
+def _rounded_power(fit: Fit, notation: Notation) -> float:
+    """Round the power to the digits asked for, or to more if the data fix it more closely."""
+    median, reach = _median_power(fit), np.std(fit.variables["boxcox_lambda"]) / 2
+    candidates = (notation.round(median), *(round(median, d) for d in range(notation.digits, 16)))
+    return next((power for power in candidates if abs(power - median) <= reach), median)
+
+
 def _require_plain(factor: Numeric, table: Table) -> None:
-    """Refuse a factor whose bare numbers stand in a column's unit, which a formula would lose."""
-    names = factor.checked.names
-    si = {name: table.si(name) if name in table.units else table[name] for name in names}
-    if not np.allclose(factor.checked.evaluate_plain(si), factor.evaluate(table), 1e-9, 0):
+    """Refuse a factor that compares text, or whose bare numbers stand in a column's unit."""
+    si = {name: table.si(name) for name in factor.checked.names if name in table.units}
+    if len(si) < len(factor.checked.names) or not np.allclose(
+        factor.checked.evaluate_plain(si), factor.evaluate(table), 1e-9, 0
+    ):
         raise BayesdaError(
-            f"The term {factor.text!r} cannot be written as an equation. Give its numbers units, "
-            "as in 'x > 2 [ft]', or derive it as a column first."
+            f"The term {factor.text!r} cannot be written as an equation. Derive it as a column "
+            "first, or if it compares with a number, give that a unit, as in 'x > 2 [ft]'."
         )
 
 
@@ -70,6 +78,9 @@ def _numeric(notation: Notation, factor: Numeric) -> tuple[str, float]:
     """Return a factor as a piece of a formula, and what to multiply it by to get SI."""
     if factor.name and not notation.table.units[factor.name].decibel:
         return notation.ratio_scale(factor.name)
+    if factor.name and (unit := notation.units[factor.name]).decibel:
+        symbol, origin = notation.name(factor.name), notation.number(10 * np.log10(unit.scale), 8)
+        return symbol if unit.scale == 1 else notation.group(notation.total([symbol, origin])), 1.0
     _require_plain(factor, notation.table)
     scale = factor.scale(notation.table, notation.units)
     if scale is not None:
@@ -102,7 +113,7 @@ def equation(fit: Fit, units: Mapping[str, str] | None, digits: int, format: str
     """Write the median. Coefficients get more digits where their terms nearly cancel."""
     problem, notation = cast(BoxCoxProblem, fit.problem), Notation(fit.data, units, digits, format)
     design, kept = problem.design, problem.fitted_columns
-    power = notation.round(_median_power(fit)) if problem.spec.power is None else problem.spec.power
+    power = _rounded_power(fit, notation)
     numeric = {
         k: _numeric(notation, f) for k, f in design.factors.items() if isinstance(f, Numeric)
     }
@@ -119,7 +130,9 @@ def equation(fit: Fit, units: Mapping[str, str] | None, digits: int, format: str
     unit_scale = notation.units[problem.response].scale
     exact = _coefficients(fit, power, unit_scale)[kept] * scales
     matrix = design.matrix(fit.data)[:, kept] / scales
-    allowed = 10.0 ** (1 - digits) / 2 * (np.abs(power * matrix @ exact) if power else 1.0)
+    shift, y = shift_and_size(fit)[0], problem.rows["y"]
+    relative = 10.0 ** (1 - digits) / 2 * np.ptp(y) / (y.max() + shift)
+    allowed = relative * (np.abs(power * matrix @ exact) if power else 1.0)
     for needed in range(digits, 18):
         rounded = np.array([float(f"{value:.{needed}g}") for value in exact])
         if np.all(np.abs(matrix @ (rounded - exact)) <= allowed):
@@ -130,8 +143,9 @@ def equation(fit: Fit, units: Mapping[str, str] | None, digits: int, format: str
             for value, column in zip(exact, pieces, strict=True)
         ]
     )
-    side = notation.root(side, power) if power else notation.call("exp", side)
-    if shift := shift_and_size(fit)[0]:
+    if power != 1:
+        side = notation.root(side, power) if power else notation.call("exp", side)
+    if shift:
         side = notation.total([side, notation.number(-shift / unit_scale, max(needed, 6))])
     return notation.statement(
         problem.response, [side], [n for n in problem.columns if n in fit.data.units]

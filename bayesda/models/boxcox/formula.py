@@ -63,6 +63,7 @@ class Formula:
         self.factors = tuple(label for mark, label in self._labels.items() if mark in used)
         #: The columns and constants that the factors need.
         self.names = tuple(dict.fromkeys(n for label in self.factors for n in _names(label)))
+        #: Those, and the ones that the formula takes out again.
         self.mentioned = tuple(n for label in written for n in _names(label))
         if self.response in self.names:
             raise self._error(f"the response {self.response!r} is also a predictor. Remove it.")

@@ -38,7 +38,8 @@ class BoxCoxProblem(Problem):
 
     The free ``effect`` holds the coefficients of the whitened design, in units of their prior
     scale. An inferred shift is set by ``margin``: the smallest shifted response is
-    ``floor + margin * reach``, and the floor keeps the likelihood bounded.
+    ``floor + margin * reach``, and the floor keeps the likelihood bounded. ``fineness`` lowers
+    the least noise for a response that varies by only a small part of its size.
     """
 
     spec: BoxCox
@@ -106,8 +107,9 @@ class BoxCoxProblem(Problem):
 
     def profile(self) -> tuple[Profile, float]:
         """Return the regressions at `first_shift`, and the geometric mean that they divide by."""
-        logs = np.log(self.rows["y"] + self.first_shift)
-        return Profile(self.rows["design"], logs - logs.mean()), float(np.exp(logs.mean()))
+        shifted = self.rows["y"] + self.first_shift
+        size = float(np.exp(np.log(shifted).mean()))
+        return Profile(self.rows["design"], np.log(shifted / size)), size
 
     def derive_inputs(self) -> Mapping[str, Any]:
         (profile, size), power = self.profile(), self.spec.power
@@ -125,6 +127,7 @@ class BoxCoxProblem(Problem):
             )
         scale = _WIDE * size * np.sqrt(np.mean(boxcox(profile.logs, power) ** 2))
         inputs = {"size": size, "first_shift": self.first_shift, "effect_scale": scale}
+        inputs["fineness"] = min(scale / size, 1.0)
         inputs["first_power" if self.spec.power is None else "fixed_power"] = power
         (centre, whiten), unit = self.whitening, self.table.units[self.response]
         gain = 10 / np.log(10) / size if unit.decibel else 1 / unit.scale
@@ -176,7 +179,7 @@ class BoxCoxProblem(Problem):
         effect = _declare_effect(priors, inputs, origin)
         component = {
             "location": pt.dot(rows["design"], scale * effect),
-            "spread": (sigma**2 + NOISE_FLOOR**2) ** 0.5,
+            "spread": (sigma**2 + (inputs["fineness"] * NOISE_FLOOR) ** 2) ** 0.5,
             "size": size,
             "shift": shift,
             "boxcox_lambda": power,
@@ -190,15 +193,15 @@ class BoxCoxProblem(Problem):
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
         inputs, some = self.inputs, thinned(len(self.table))
-        design = self.rows["design"][some]
+        design, fineness = self.rows["design"][some], inputs["fineness"]
         logs = np.log((self.rows["y"][some] + inputs["first_shift"]) / inputs["size"])
 
         def start(power: float) -> dict[str, Any]:
-            slopes, sigma, _ = robust_fit(design, boxcox(logs, power))
-            effect = slopes * inputs["size"] / inputs["effect_scale"]
+            slopes, sigma, _ = robust_fit(design, boxcox(logs, power) / fineness)
+            effect = fineness * slopes * inputs["size"] / inputs["effect_scale"]
             coefficient = inputs["to_coefficient"] @ effect
             coefficient[0] += inputs["origin"]
-            point = {"effect": effect, "coefficient": coefficient, "sigma": sigma}
+            point = {"effect": effect, "coefficient": coefficient, "sigma": fineness * sigma}
             return point | {"boxcox_lambda": power, "margin": _FIRST_MARGIN, "nu": 4.0}
 
         if self.spec.power is not None:
@@ -240,19 +243,21 @@ class _Gaussian(Conjugate):
 
     def __init__(self, problem: BoxCoxProblem) -> None:
         inputs, self.power = problem.inputs, problem.spec.power
-        logs = np.log(problem.rows["y"] + inputs["first_shift"])
-        self.profile = Profile(problem.rows["design"], logs - np.log(inputs["size"]))
-        self.rows, self.log_total = len(logs), logs.sum()
-        self.design = self.profile.root[None] * inputs["effect_scale"] / inputs["size"]
+        shifted, self.unit = problem.rows["y"] + inputs["first_shift"], inputs["fineness"]
+        self.profile = Profile(problem.rows["design"], np.log(shifted / inputs["size"]))
+        self.rows, self.log_total = len(shifted), np.log(shifted * self.unit).sum()
+        self.design = self.profile.root[None] * inputs["effect_scale"] / inputs["size"] / self.unit
         self.outer_range = self.profile.bounds if self.power is None else None
 
     def system(self, outer: np.ndarray) -> LinearSystem:
         powers = outer if self.power is None else np.array([self.power])
         jacobian = powers * self.profile.logs.sum() - self.log_total
-        return LinearSystem(self.design, *self.profile.solve(powers), jacobian)
+        along, squares = self.profile.solve(powers)
+        return LinearSystem(self.design, along / self.unit, squares / self.unit**2, jacobian)
 
     def scales(self, outer: np.ndarray, sigma: np.ndarray) -> tuple[Arrays, np.ndarray | float]:
-        return {"sigma": sigma} | ({"boxcox_lambda": outer} if self.power is None else {}), 0.0
+        power = {"boxcox_lambda": outer} if self.power is None else {}
+        return {"sigma": self.unit * sigma, **power}, np.log(self.unit)
 
     def coefficients(
         self, outer: np.ndarray, sigma: np.ndarray, z: np.ndarray, rng: np.random.Generator

@@ -86,7 +86,7 @@ class BoxCox(ModelSpec):
             table.require(name)
         if formula.has_dot:
             numeric, remarks = table.default_predictors(response)
-            others = [name for name in table.columns if name in numeric or name not in table.units]
+            others = [name for name in table.columns if name in numeric or _groups(table, name)]
             formula = Formula(formula.expand_dot([name for name in others if name != response]))
             notes += [f"The formula was read as {formula.text}.", *remarks]
         table.si(response)
@@ -114,13 +114,19 @@ class BoxCox(ModelSpec):
         return BoxCoxProblem(self, table, self.response, inputs)
 
 
+def _groups(table: Table, name: str) -> bool:
+    """Whether a column is text that sorts the rows into groups, unlike a note or a row's name."""
+    return name not in table.units and 1 < len(set(table[name]) - {None}) <= len(table) / 2
+
+
 def _check_design(problem: BoxCoxProblem) -> list[str]:
     """Refuse a design with too few rows, and return notes on how it was understood."""
     design, table, kept = problem.design, problem.table, problem.fitted_columns
     if len(table) < (least := len(kept) + 1 + (problem.spec.power is None)):
         raise BayesdaError(
             f"The formula has {len(design.columns)} coefficients, and {len(table)} rows leave too "
-            f"little to measure the noise and the power. Remove terms, or give {least} rows or more."
+            f"little to measure the noise and the power. Remove terms, or give at least "
+            f"{least} rows."
         )
     notes = []
     if dropped := [label for j, label in enumerate(design.labels) if j not in kept]:
