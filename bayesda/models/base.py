@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
@@ -227,6 +228,10 @@ class Problem(ABC):
 
     def build(self) -> pm.Model:
         """Return the PyMC model."""
+        # Predictive draws come from NumPy by design, so PyTensor's remark on that is no news.
+        warnings.filterwarnings(
+            "ignore", "Numba will use object mode to run CustomDist_(response|term_)"
+        )
         return self.trace()[0]
 
 

@@ -30,7 +30,7 @@ class Correlation(ModelSpec):
         The column that the formula predicts.
     formula
         An expression in columns and constants, with the response's dimension.
-    noise, noise_scale, priors
+    noise, noise_scale, blunders, priors
         As for `PowerLaw`; the scale is ``"log"`` or ``"linear"``.
 
     Examples
@@ -44,13 +44,14 @@ class Correlation(ModelSpec):
     _: KW_ONLY
     noise: str = "auto"
     noise_scale: str = "log"
+    blunders: bool = False
     priors: PriorMap | None = None
 
     def __post_init__(self) -> None:
         options.name("response", self.response)
         check_choice("noise", self.noise, ("auto", *LAWS))
         check_choice("noise_scale", self.noise_scale, ("log", "linear"))
-        self._store(priors=check_priors(self.priors, ("sigma", "nu")))
+        self._store(priors=check_priors(self.priors, ("sigma", "nu", "blunder_rate")))
         if self.response in Expression(self.formula).names:
             raise BayesdaError(
                 f"The formula uses the response {self.response!r}. Give the right-hand side only."
@@ -70,10 +71,14 @@ class Correlation(ModelSpec):
                 f"{self.formula!r} is undefined or not positive at {table.describe_rows(wrong)}. "
                 "Drop those rows, or use noise_scale='linear' if it is meant to be negative."
             )
-        noise = (
-            choose_noise(np.zeros((len(misses), 1)), misses) if self.noise == "auto" else self.noise
+        if self.noise != "auto":
+            return self, table, []
+        chosen = choose_noise(np.zeros((len(misses), 1)), misses)
+        return (
+            replace(self, noise=chosen["noise"], blunders=self.blunders or chosen["blunders"]),
+            table,
+            [],
         )
-        return replace(self, noise=noise), table, []
 
     def bind(self, table: Table, inputs: Arrays | None = None) -> CorrelationProblem:
         return CorrelationProblem(self, table, self.response, inputs)
@@ -87,7 +92,7 @@ class CorrelationProblem(Problem):
     @property
     def noise(self) -> Noise:
         """The noise around the formula."""
-        return Noise(self.spec.noise, self.spec.noise_scale)
+        return Noise(self.spec.noise, self.spec.noise_scale, self.spec.blunders)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -135,7 +140,13 @@ class CorrelationProblem(Problem):
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
         unit = self.inputs["size"] if self.noise.scale == "linear" else 1.0
-        return [{"sigma": unit * (np.abs(self.misses()).mean() + NOISE_FLOOR / 10), "nu": 4.0}]
+        return [
+            {
+                "sigma": unit * (np.median(np.abs(self.misses())) + NOISE_FLOOR / 10),
+                "nu": 4.0,
+                "blunder_rate": 0.02,
+            }
+        ]
 
     def extrapolated(self, table: Table) -> np.ndarray:
         new = self.encode(table, observed=False)["location"]

@@ -2,7 +2,8 @@
 
 A *component* is a dict that places the noise: ``location`` and ``spread`` on the noise scale,
 ``size`` (the typical response in SI, which divides it first), and where they apply ``nu``,
-``boxcox_lambda``, ``shift`` (added to the response in SI) and ``weight`` (in a mixture).
+``blunder_rate``, ``boxcox_lambda``, ``shift`` (added to the response in SI) and ``weight`` (in a
+mixture).
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ from bayesda.models.transform import boxcox_tensor, inverse_boxcox
 
 NOISE_FLOOR = 1e-7
 """Relative noise added in quadrature to ``sigma``, so that noise-free data have a posterior."""
+BLUNDER_SCALE = 3.0
+"""The scale of a blunder's Laplace error. On the log scale, that is a factor of 20."""
 SCALES = ("log", "linear", "boxcox")
 
 
@@ -75,12 +78,17 @@ class Noise:
 
     law: str
     scale: str
+    blunders: bool = False
+    """Whether a few rows may be recorded wrongly. Replicates have such rows; intervals do not."""
 
     def declare_shape(self, priors: Priors) -> Tensors:
         """Declare the law's own parameters."""
-        if self.law != "student":
-            return {}
-        return {"nu": priors.declare("nu", "Gamma", alpha=2.0, beta=0.1)}
+        shape = {}
+        if self.law == "student":
+            shape["nu"] = priors.declare("nu", "Gamma", alpha=2.0, beta=0.1)
+        if self.blunders:
+            shape["blunder_rate"] = priors.declare("blunder_rate", "Beta", alpha=1.0, beta=20.0)
+        return shape
 
     def log_density(self, y: Tensor, component: Tensors) -> Tensor:
         """Return the log density of the response, Jacobian included."""
@@ -96,9 +104,14 @@ class Noise:
         if self.scale == "boxcox":
             power = component["boxcox_lambda"]
             value, jacobian = boxcox_tensor(value, power), jacobian + power * value
-        z = (value - component["location"]) / spread
-        kernel, constant = LAWS[self.law].log_density(pt, z, component.get("nu"))
-        return kernel + (constant - pt.log(spread)) + jacobian
+        miss = value - component["location"]
+        kernel, constant = LAWS[self.law].log_density(pt, miss / spread, component.get("nu"))
+        if not self.blunders:
+            return kernel + (constant - pt.log(spread)) + jacobian
+        rate = component["blunder_rate"]
+        sound = kernel + (constant + pt.log((1 - rate) / spread))
+        wrong = pt.log(rate / (2 * BLUNDER_SCALE)) - pt.abs(miss) / BLUNDER_SCALE
+        return pt.maximum(sound, wrong) + pt.log(1 + pt.exp(-pt.abs(sound - wrong))) + jacobian
 
     def observe(self, y: Tensor, components: Sequence[Tensors]) -> Tensors:
         """Declare the observed response: one component, or a mixture of several.
@@ -155,6 +168,9 @@ class Noise:
             z = law.quantile(chance.uniform(), nu)
         elif chance is not None:
             z = law.sample(chance.rng, chance.shape, nu)
+            if self.blunders:
+                wrong = chance.rng.laplace(0, BLUNDER_SCALE, chance.shape) / spread
+                z = np.where(chance.uniform() < component["blunder_rate"], wrong, z)
         value = location + spread * z
         lost: Any = 0.0
         if self.scale == "linear":

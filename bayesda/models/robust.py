@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.special import gammaln
 
-from bayesda.models.noise import NOISE_FLOOR
+from bayesda.models.noise import BLUNDER_SCALE, NOISE_FLOOR
 
 _MOST_ROWS = 5000
 _DEGREES = (2.0, 4.0, 10.0)
 # Student-t must win by this many nats, and by this much a row, to count as clearly better.
 _CLEAR, _CLEAR_PER_ROW = 4.0, 0.002
+# A blunder misses by this many median misses (8 sd of normal noise), in under this share of rows.
+_GROSS, _MOST_BLUNDERS = 12.0, 0.2
 
 
 def thinned(count: int, most: int = _MOST_ROWS) -> np.ndarray | slice:
@@ -33,21 +37,37 @@ def robust_fit(
     return coefficients, float(scale), roots**2
 
 
-def choose_noise(design: np.ndarray, target: np.ndarray) -> str:
-    """Return ``"student"`` where heavy tails clearly fit a linear model better, else ``"normal"``.
+def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
+    """Return the `noise` and `blunders` options that a linear model's residuals call for.
 
+    The noise is Student-t where heavy tails fit clearly better. Blunders are added where a few
+    gross errors fit better still, since those alone would fatten the tails of every interval.
     Coefficients come from a selection of the rows, but every row is scored.
     """
     count, some = len(target), thinned(len(target))
     plain, _, rank, _ = np.linalg.lstsq(design[some], target[some], rcond=1e-10)
+    normal = {"noise": "normal", "blunders": False}
     if count < 2 * rank + 3:
-        return "normal"  # Student-t would fit a few rows exactly and call the rest outliers.
+        return normal  # Student-t would fit a few rows exactly and call the rest outliers.
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
     needed = -count / 2 * (np.log(2 * np.pi * variance) + 1) + max(_CLEAR, _CLEAR_PER_ROW * count)
-    for nu in _DEGREES:
-        coefficients, scale, _ = robust_fit(design[some], target[some], nu)
-        squares = (target - design @ coefficients) ** 2 + NOISE_FLOOR**2
+
+    def student(nu: float, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Fit some rows; return every row's absolute residual and log density."""
+        coefficients, scale, _ = robust_fit(design[rows], target[rows], nu)
+        misses = np.hypot(target - design @ coefficients, NOISE_FLOOR)
         constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(nu * np.pi * scale**2) / 2
-        if count * constant - (nu + 1) / 2 * np.log(1 + squares / (nu * scale**2)).sum() > needed:
-            return "student"
-    return "normal"
+        return misses, constant - (nu + 1) / 2 * np.log(1 + (misses / scale) ** 2 / nu)
+
+    trials = [student(nu, some) for nu in _DEGREES]
+    best, misses = max(densities.sum() for _, densities in trials), trials[0][0]
+    if best < needed:
+        return normal
+    gross = misses > _GROSS * np.median(misses)
+    if not 0 < gross.mean() < _MOST_BLUNDERS:
+        return {"noise": "student", "blunders": False}
+    sound = np.flatnonzero(~gross)
+    misses, densities = student(_DEGREES[-1], sound[thinned(len(sound))])
+    wrong = np.log(gross.mean() / (2 * BLUNDER_SCALE)) - misses / BLUNDER_SCALE
+    mixed = np.logaddexp(densities + np.log(1 - gross.mean()), wrong).sum()
+    return {"noise": "student", "blunders": bool(mixed > best)}

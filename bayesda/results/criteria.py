@@ -66,7 +66,7 @@ def _fields(
 ) -> dict[str, Any]:
     return {
         "elpd": float(elpd.sum()),
-        "se": float(np.sqrt(len(elpd) * elpd.var())),
+        "se": float(np.sqrt(len(elpd) * elpd.var(ddof=1))),
         "p": float((lppd - elpd).sum()),
         "n_samples": draws,
         "n_data_points": len(elpd),

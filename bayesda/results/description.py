@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from bayesda.results.fit import Fit
 
 _FALSE_ALARMS = 0.02  # The chance that data with nothing wrong have a row called an outlier.
+_MEANINGS = {
+    "nu": "degrees of freedom",
+    "blunder_rate": "share of rows recorded wrongly; the band is for the others",
+    "boxcox_lambda": "Box-Cox power",
+}
 
 
 class Description(ABC):
@@ -85,7 +90,7 @@ class Description(ABC):
             shown["sigma"] = (sigma, remark)
         else:
             shown |= {f"sigma[{j}]": (column, remark) for j, column in enumerate(sigma.T)}
-        for name, meaning in (("nu", "degrees of freedom"), ("boxcox_lambda", "Box-Cox power")):
+        for name, meaning in _MEANINGS.items():
             if name in fit.variables:
                 shown[name] = (fit.variables[name], meaning)
         return shown

@@ -109,7 +109,8 @@ def suggest(
         runs = table.frame.rename(columns=table.header).iloc[usable[picks]]
     runs = runs.reset_index(drop=True) if ranged else runs
     subject = "dimension gap" if goal == "constraint" else "exponents"
-    finding = f"These runs should narrow the sd of the {subject} from {spreads[0]:.2g} to {spreads[-1]:.2g}."
+    finding = f"These runs should narrow the sd of the {subject} from {spreads[0]:.2g} to "
+    finding += f"{spreads[-1]:.2g}."
     if goal == "constraint":
         before = _testable(problem, problem.centred)
         after = _testable(problem, np.vstack([problem.centred, rows["features"][picks]]))

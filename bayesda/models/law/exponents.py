@@ -16,8 +16,8 @@ from bayesda.models.priors import Priors
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
 
-WIDE = 3.0
-"""The prior standard deviation of whatever the units leave free."""
+WIDE = 5.0
+"""The prior standard deviation of whatever the units leave free. At 3, exponents near 5 shrink."""
 DEFAULT_TOLERANCE = 0.05
 
 

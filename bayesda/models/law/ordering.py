@@ -21,7 +21,7 @@ from bayesda.models.base import Tensor, Tensors
 SEPARATION = 0.5
 COORDINATES = "term_coordinates"
 # Samplers jitter their start by about 1, which should move an exponent by tenths, not by units.
-STRETCH = 20.0
+STRETCH = 30.0
 
 
 def joint_inputs(

@@ -50,7 +50,7 @@ class LawProblem(Problem):
         self.predictors = tuple(spec.predictors or ())
         self.linear = tuple(spec.linear or ())
         self.features = self.predictors + self.linear
-        self.noise = Noise(spec.noise, spec.noise_scale)
+        self.noise = Noise(spec.noise, spec.noise_scale, spec.blunders)
         self.is_mixture = spec.axis == "component" and spec.size > 1
         self.power: float | str = getattr(spec, "power", 1)
         self.power_sign = -1 if self.power == "negative" or str(self.power)[0] == "-" else 1

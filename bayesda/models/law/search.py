@@ -105,7 +105,7 @@ def estimates(problem: LawProblem, priors: Sequence[TermPrior]) -> list[Estimate
             power=problem.power_sign * 1.5 if infer else float(problem.power),
             infer_power=infer,
             log_noise=rough.log_noise,
-            robust=problem.noise.law != "normal",
+            robust=problem.noise.law != "normal" or problem.noise.blunders,
             multiplier=rough.outer(effects),
             rng=rng,
         )
@@ -201,7 +201,12 @@ def start(problem: LawProblem, estimate: Estimate) -> dict[str, Any]:
     estimate = replace(
         estimate, levels=estimate.levels + moved + np.log(problem.scaling[0] / inputs["size"])
     )
-    point: dict[str, Any] = {"nu": 4.0, "boxcox_lambda": 0.0, **problem.error_bars.start()}
+    point: dict[str, Any] = {
+        "nu": 8.0,
+        "blunder_rate": 0.02,
+        "boxcox_lambda": 0.0,
+        **problem.error_bars.start(),
+    }
     chosen = estimate.coefficients[:, [problem.features.index(n) for n in problem.chosen]].mean(0)
     point |= {f"exponent_{i}": value for i, value in enumerate(chosen)}
     rest = estimate.coefficients - [prior.chosen @ chosen for prior in priors]

@@ -46,7 +46,8 @@ def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, li
     if getattr(spec, "power", 1) in ("infer", "positive", "negative"):
         spec = _settle_power(spec, table, notes)
     if spec.noise == "auto":
-        spec = replace(spec, noise=_choose_noise(replace(spec, noise="student").bind(table)))
+        chosen = _choose_noise(replace(spec, noise="student").bind(table))
+        spec = replace(spec, noise=chosen["noise"], blunders=spec.blunders or chosen["blunders"])
         if spec.noise == "student":
             notes.append("Student-t noise was chosen, because the residuals have heavy tails.")
     return spec, table, notes
@@ -113,10 +114,10 @@ def _settle_power(spec: Any, table: Table, notes: list[str]) -> Any:
     return replace(spec, power=side)
 
 
-def _choose_noise(problem: LawProblem) -> str:
+def _choose_noise(problem: LawProblem) -> dict[str, Any]:
     """Judge the tails without the constraint, so that all three constraints get the same noise."""
     if problem.is_mixture:
-        return "student"
+        return {"noise": "student", "blunders": False}
     plain = not (problem.is_signed or problem.multiplier)
     if problem.spec.size == 1 and plain and problem.noise.scale == "log":
         residuals = np.log(problem.table.si(problem.response) / problem.scaling[0])
@@ -133,7 +134,8 @@ def _choose_noise(problem: LawProblem) -> str:
         columns *= np.exp(-slope * (logs - logs.mean()))[:, None]
     if problem.spec.errors and not problem.groups:
         misses = residuals - design @ robust_fit(design, residuals)[0]
-        columns /= problem.error_bars.rough_spread(misses)[:, None]
+        spread = problem.error_bars.rough_spread(misses)
+        columns *= (np.median(spread) / spread)[:, None]
     if problem.groups:
         index, groups = problem.group_index(problem.table), len(problem.groups)
         counts = np.bincount(index)[index, None]

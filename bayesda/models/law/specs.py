@@ -29,6 +29,7 @@ _PARAMETERS = (
     "slope",
     "sigma",
     "nu",
+    "blunder_rate",
     "boxcox_lambda",
     "weight",
     "power",
@@ -49,6 +50,7 @@ class LawSpec(ModelSpec):
     tolerance: float | Mapping[str, float] | Sequence[float] = 0.05
     noise: str = "auto"
     noise_scale: str = "log"
+    blunders: bool = False
     priors: PriorMap | None = None
     fixed: Pins | Sequence[Pins | None] | None = None
     linear: Sequence[str] | None = None
@@ -64,6 +66,7 @@ class LawSpec(ModelSpec):
         if self.group is not None:
             options.name("group", self.group)
         self._store(
+            blunders=bool(self.blunders),
             predictors=options.names("predictors", self.predictors),
             linear=options.names("linear", self.linear) or None,
             exclude=options.names("exclude", self.exclude) or None,
@@ -124,6 +127,9 @@ class PowerLaw(LawSpec):
     noise_scale
         ``"log"`` for errors in proportion to the response; ``"linear"`` for additive errors, which
         allows zero and negative responses; ``"boxcox"`` to infer a scale between the two.
+    blunders
+        Whether a few rows may be recorded wrongly, say by a factor of 10. They then sway neither
+        the law nor the band. ``noise="auto"`` turns this on where it finds such rows.
     priors
         Replacements for default priors, as in ``{"sigma": {"dist": "HalfNormal", "sigma": 0.1}}``.
         ``"exponent[height]"`` names one exponent. Values are in SI.
