@@ -102,7 +102,8 @@ def projection_pursuit(
     size = np.abs(y).mean()
     left, centre = y / size, logs.mean(axis=0)
     offset, groups = (logs - centre) @ base, (logs - centre) @ directions
-    coefficients, exponents, deviations = [], [], []
+    coefficients, deviations = [], []
+    exponents: list[np.ndarray] = []
     for _ in range(max_terms):
         position = _best_direction(left, offset, groups)
         shape = offset + groups @ position

@@ -201,7 +201,8 @@ class BoxCoxDescription(Description):
 
     @property
     def multiplicative(self) -> bool:
-        return self.problem.spec.shift == 0 and self.fit.variables["boxcox_lambda"].mean() < 0.5
+        power = float(self.fit.variables["boxcox_lambda"].mean())
+        return self.problem.spec.shift == 0 and power < 0.5
 
     def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
         return boxcox_equation.equation(self.fit, units, digits, format)
