@@ -15,9 +15,9 @@ def model_by_hand(table, tolerance):
     y = np.log(table.si("volume"))
     with pm.Model() as model:
         total = pm.Normal("total", 3, tolerance)
-        contrast = pm.Normal("contrast", 0, 3)
+        contrast = pm.Normal("contrast", 0, 5)
         exponents = total * np.array([1, 1]) / 2 + contrast * np.array([1, -1]) / np.sqrt(2)
-        mean = pm.Normal("intercept", y.mean(), 3) + pm.math.dot(logs - logs.mean(0), exponents)
+        mean = pm.Normal("intercept", y.mean(), 5) + pm.math.dot(logs - logs.mean(0), exponents)
         pm.Normal("y", mean, pm.Gamma("sigma", alpha=0.25, beta=1), observed=y)
     return model
 

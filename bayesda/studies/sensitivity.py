@@ -51,7 +51,7 @@ def sensitivity(
         A `Table`, or any source that `read` takes.
     tolerances
         Positive numbers. The default is 25, evenly spaced in the logarithm, from well below what
-        the data can resolve up to 3, which is the free model.
+        the data can resolve up to 5, which is the free model.
     ci_prob
         The probability inside the equal-tailed intervals.
     sampler, draws, chains

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import bayesda as bd
+from bayesda.models.law.exponents import WIDE
 from bayesda.studies.check.missing import COLUMNS, UNLISTED
 from bayesda.studies.check.offset import Offset
 
@@ -65,7 +66,7 @@ def test_the_p_value_is_that_of_the_t_test(trees):
 
 def test_the_bayes_factor_agrees_with_the_density_ratio(trees):
     gaps = trees.fits["free"].variables["dimension_gap"][:, 0]
-    ratio = stats.gaussian_kde(gaps)(0)[0] / stats.norm.pdf(0, scale=3)
+    ratio = stats.gaussian_kde(gaps)(0)[0] / stats.norm.pdf(0, scale=WIDE)
     assert trees.bayes_factor == pytest.approx(ratio, rel=0.08)
 
 
