@@ -30,6 +30,8 @@ class Analysis:
     ----------
     finding, law
         One sentence, and the equation if there is one. They head the report.
+    lead
+        What the terminal shows first, if the finding cannot wait.
     sections
         Text by heading. The terminal shows it without the headings.
     facts
@@ -41,6 +43,7 @@ class Analysis:
     title: str
     finding: str
     law: str = ""
+    lead: str = ""
     sections: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
@@ -152,7 +155,7 @@ def run_analysis(analyse: Analyse, arguments: Namespace) -> None:
 
             result = side_by_side(analyse, table, arguments)
     result.cautions = list(dict.fromkeys([*held, *result.cautions]))
-    text = "\n\n".join(result.sections.values())
+    text = "\n\n".join(filter(None, [result.lead, *result.sections.values()]))
     # Whoever reads both streams together should not see a warning twice.
     seen = " ".join(text.split()) if streams_are_merged() and not arguments.json else ""
     for caution in result.cautions:

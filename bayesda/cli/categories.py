@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,11 +68,11 @@ def _parameters(parts: dict[str, Analysis]) -> str:
     return "\n".join(f"  {line}".rstrip(" \\") for line in text.splitlines())
 
 
-def _estimate(row: dict[str, float | None]) -> str:
+def _estimate(row: dict[str, Any]) -> str:
     mean, sd = row["mean"], row["sd"]
-    if mean is None or sd is None:
-        return "undefined"
-    if sd <= 1e-12 * max(abs(mean), 1e-3 * (abs(mean) < 1e-14)):
-        return f"{round(mean, 14) if sd else mean:.6g}"
+    if mean is None or sd is None or "only by the prior" in row["remark"]:
+        return "unknown"
+    if sd <= 1e-12 * abs(mean) or row["remark"] in ("pinned", "fixed by the units"):
+        return f"{round(mean, 12):z.6g}"
     digits = int(np.clip(np.log10(abs(mean) / sd + 1e-9) + 2.3, 2, 8))
     return f"{mean:.{digits}g} ± {sd:.2g}"

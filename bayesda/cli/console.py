@@ -26,7 +26,7 @@ _OPTIONS = {name: f"--{name[:-1]}" for name in _PLURALS} | {
 }
 _KEYWORD = re.compile(
     r"`(?P<quoted>{0})`|(?<![\w-])(?P<name>{0})="
-    r"(?:'(?P<value>[\w.,+-]+)'|True|(?=[\s.,;]|$)|(?P<number>\d))".format("|".join(_OPTIONS))
+    r"(?:'(?P<value>\w+)'|(?P<other>'[^']*'|\d)|True|(?=[\s.,;]|$))".format("|".join(_OPTIONS))
 )
 
 
@@ -34,10 +34,10 @@ def in_options(text: str) -> str:
     """Rewrite advice such as ``noise_scale='linear'`` as ``--noise-scale linear``."""
 
     def option(match: re.Match[str]) -> str:
-        value = match["value"] or match["number"] or ""
+        value = match["value"] or match["other"] or ""
         return f"{_OPTIONS[match['quoted'] or match['name']]} {value}".rstrip()
 
-    return _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run `bayesda fit`")
+    return _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run the dimension check")
 
 
 def complain(kind: str, message: str) -> None:

@@ -35,7 +35,8 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         **sampling(arguments),
     )
     title = f"A simple law for {arguments.response}"
-    result = Analysis(title, found.finding(), "", {"The search": str(found)}, found.to_dict())
+    result = Analysis(title, found.finding(), facts=found.to_dict())
+    result.sections["The search"] = str(found)
     if any(getattr(arguments, option) for option in _NEED_A_FIT):  # The search itself samples none.
         result.law = found.best.equation()
         result.add_fit(found.best, arguments.ci_prob)

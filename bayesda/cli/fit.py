@@ -122,8 +122,9 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
     )
     completed = _completed_law(check) if check is not None and violated else []
     if violated:
-        result.sections["Finding"] = paragraphs([verdict, *completed])
+        result.lead = paragraphs([verdict, *completed])
         result.law = "\n".join([result.law, *completed])
+        result.facts["completed_law"] = completed[-1].strip() if completed else None
     result.add_fit(fit, arguments.ci_prob)
     result.add_fit_plots(fit)
     result.finding = verdict if violated else f"{accuracy(result.facts)} {verdict}".strip()
@@ -179,7 +180,10 @@ def _completed_law(check: DimensionCheck) -> list[str]:
     else:
         size = f"{row['value']:.2g} {row['unit']}"
         law = f"C {side},  where {symbol} = {name} = {size} if C = 1"
-    return ["With that quantity, the units allow only one law:", f"  {problem.response} = {law}"]
+    return [
+        "With the missing quantity, the units allow only one law:",
+        f"  {problem.response} = {law}",
+    ]
 
 
 def _add_simple_exponents(result: Analysis, fit: Fit) -> None:

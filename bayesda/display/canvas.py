@@ -21,6 +21,7 @@ LAW, DATA, ALARM, GUIDE = COLOURS[0], "#222222", "#d7191c", "#888888"
 
 _WIDE_RANGE = 8.0  # The ratio of largest to smallest from which a logarithmic axis reads better.
 _MOST_VECTOR_POINTS = 1500
+_DECISIVE = 10.0  # A difference in log score beyond which the exact size hardly matters.
 _LABEL_WIDTH = 44
 _LEGEND_WIDTH = 36
 
@@ -61,10 +62,10 @@ def is_ratio(table: Table, name: str) -> bool:
     return not (unit.offset or unit.decibel)
 
 
-def spans_decades(values: np.ndarray) -> bool:
+def spans_decades(values: np.ndarray, ratio: float = _WIDE_RANGE) -> bool:
     """Return whether values are positive, and range widely enough for a logarithmic axis."""
     low, high = np.nanmin(values), np.nanmax(values)
-    return bool(low > 0 and high > _WIDE_RANGE * low)
+    return bool(low > 0 and high > ratio * low)
 
 
 class _LogTicks(ticker.LogLocator):
@@ -83,15 +84,27 @@ def _log_label(value: float, position: int | None) -> str:
     return f"${'' if digit == '1' else digit + r'{\times}'}10^{{{int(power)}}}$"
 
 
+def _setter(axis: Axis, what: str) -> Any:
+    return getattr(axis.axes, f"set_{'x' if axis is axis.axes.xaxis else 'y'}{what}")
+
+
 def label_axis(axis: Axis, label: str, *, log: bool = False, width: int = _LABEL_WIDTH) -> None:
     """Name an axis, and choose its scale."""
     axis.set_label_text(plain(label, width))
     if log:
-        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        _setter(axis, "scale")("log")
         axis.set_major_locator(_LogTicks())
         axis.set_major_formatter(ticker.FuncFormatter(_log_label))
         axis.set_minor_formatter(ticker.NullFormatter())
     axis.axes.spines[["top", "right"]].set_visible(False)
+
+
+def compress(axis: Axis, differences: np.ndarray) -> None:
+    """Put log scores on an axis that is linear near zero, if some are hopelessly far behind."""
+    if np.min(differences, where=np.isfinite(differences), initial=0) < -20 * _DECISIVE:
+        _setter(axis, "scale")("symlog", linthresh=_DECISIVE)
+        axis.set_major_formatter(ticker.EngFormatter(sep=""))
+        axis.axes.autoscale()
 
 
 def limit_view(axis: Axis, values: np.ndarray, margin: float = 0.08) -> None:
@@ -101,7 +114,7 @@ def limit_view(axis: Axis, values: np.ndarray, margin: float = 0.08) -> None:
     low, high = places[np.isfinite(places)].min(), places[np.isfinite(places)].max()
     if room := margin * (high - low):
         limits = scale.inverted().transform(np.array([low - room, high + room]))
-        axis.axes.set(**{f"{axis.axis_name}lim": limits})  # type: ignore[attr-defined]
+        _setter(axis, "lim")(limits)
 
 
 def dots(ax: Axes, x: Any, y: Any, *, among: int | None = None, **style: Any) -> None:

@@ -8,8 +8,6 @@ from matplotlib.axes import Axes
 from bayesda.display import canvas
 from bayesda.studies.compare import Comparison
 
-_LINEAR_RANGE = 10.0  # Differences beyond this are decisive, and go on a logarithmic scale.
-
 
 def plot_comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Plot each fit's expected log predictive density against the top one's, ± 2 standard errors.
@@ -44,9 +42,7 @@ def plot_comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         )
     ax.axvline(0, color=canvas.GUIDE, linewidth=0.8, linestyle=":")
     canvas.label_axis(ax.xaxis, f"elpd less the best, by {comparison.criterion}", width=60)
-    if ax.get_xlim()[0] < -20 * _LINEAR_RANGE:
-        ax.set_xscale("symlog", linthresh=_LINEAR_RANGE)
-        ax.autoscale(axis="x")
+    canvas.compress(ax.xaxis, table["elpd_diff"].to_numpy())
     places = range(len(table))
     ax.set_yticks(places, [canvas.plain(name, 28) for name in table.index])
     ax.set_ylim(len(table) - 0.4, -0.6)

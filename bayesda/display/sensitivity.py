@@ -11,7 +11,6 @@ from bayesda.display import canvas
 from bayesda.errors import BayesdaError
 
 _STYLES = ("-", "--", ":", "-.")
-_LINEAR_RANGE = 10.0
 
 
 def plot_sensitivity(path: xr.Dataset, *, figure: Figure | None = None) -> Figure:
@@ -44,8 +43,7 @@ def plot_sensitivity(path: xr.Dataset, *, figure: Figure | None = None) -> Figur
         if name == "elpd_diff":
             reach = 2 * path["elpd_diff_se"].to_numpy()
             canvas.band(ax, tolerance, behind - reach, behind + reach, color=canvas.DATA)
-        if np.nanmin(behind) < -20 * _LINEAR_RANGE:
-            ax.set_yscale("symlog", linthresh=_LINEAR_RANGE)
+        canvas.compress(ax.yaxis, behind)
         title = "LOO elpd ± 2 se" if name == "elpd_diff" else "log evidence"
         canvas.label_axis(ax.yaxis, f"{title}, less the best", width=18)
     for ax in figure.axes:

@@ -52,8 +52,10 @@ def single_curve(fit: Fit) -> View | None:
     """Return the view against the one predictor, or else the one Pi group, that varies."""
     table, response = fit.data, fit.problem.response
     varying = [name for name in fit.problem.columns if table.varies(name)]
-    if not varying or any(name not in table.numeric for name in varying):
+    if any(name not in table.numeric for name in varying):
         return None
+    if not varying:
+        return _row_view(fit)
     if len(varying) > 1:
         return _pi_view(fit, varying)
     (name,) = varying
@@ -63,11 +65,21 @@ def single_curve(fit: Fit) -> View | None:
         x,
         table[response],
         (table.header(name), table.header(response)),
-        (log, wants_log(table, response)),
+        (log, wants_log(table, response) and (log or canvas.spans_decades(table[response], 100))),
         path[name],
         fit.problem.encode(path, observed=False),
         table.units[response].from_si,
     )
+
+
+def _row_view(fit: Fit) -> View:
+    """Return the view against the row number, for a law that is the same in every row."""
+    table, response = fit.data, fit.problem.response
+    labels, log = ("row", table.header(response)), wants_log(table, response)
+    rows = fit.problem.encode(_between(fit, table.rows, geometric=False), observed=False)
+    path = np.linspace(table.rows.min(), table.rows.max(), _STEPS)
+    from_si = table.units[response].from_si
+    return View(table.rows, table[response], labels, (False, log), path, rows, from_si)
 
 
 def wants_log(table: Table, name: str) -> bool:
