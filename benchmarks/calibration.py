@@ -1,0 +1,115 @@
+"""Simulation-based calibration of each model and sampler. Give words to run only matching cases.
+
+Parameters are drawn from the prior and data from the model, with the centres and scales frozen at
+those of a template table. If the sampler is right, each true value's rank among its posterior
+draws is uniform. A data set with any value out of the Box-Cox range is drawn again, parameters
+included, which is what the classical likelihood assumes.
+"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+from common import print_table, quiet
+from scipy import stats
+
+import bayesda as bd
+from bayesda.inference.batch import Target, cut
+from bayesda.models.predictive import Chance
+from bayesda.results.fitting import fit_problem
+
+
+def normal(mu, sigma):
+    return {"dist": "Normal", "mu": mu, "sigma": sigma}
+
+
+def cases():
+    """Yield (name, model, template, sampler, simulations).
+
+    Where the default priors would mostly simulate pure noise, or terms that the data cannot see,
+    the case narrows them.
+    """
+    rng, trees = np.random.default_rng(0), bd.example("trees")
+    x = np.geomspace(0.1, 10, 60)
+    curve = {"x": x, "y": (x + 1 / x) * np.exp(rng.normal(0, 0.1, 60)), "rig": np.arange(60) % 6}
+    small = {"sigma": {"dist": "LogNormal", "mu": -2.5, "sigma": 0.3}}
+    tame = {"intercept": normal(0, 0.3), "lambda_free": normal(0, 1)}
+    law = bd.PowerLaw("volume", noise="normal")
+    for constraint in ("hard", "soft", "free"):
+        yield f"PowerLaw, {constraint}", replace(law, constraint=constraint), trees, "exact", 1000
+    yield "PowerLaw, soft", replace(law, constraint="soft"), trees, "population", 300
+    yield "PowerLaw, soft", replace(law, constraint="soft"), trees, "nuts", 200
+    yield "PowerLaw, Laplace", replace(law, noise="laplace"), trees, "population", 300
+    yield "PowerLaw, Student-t", replace(law, noise="student"), trees, "population", 300
+    yield "PowerLaw, blunders", replace(law, blunders=True, priors=small), trees, "population", 300
+    for scale in ("linear", "boxcox"):
+        model = replace(law, noise_scale=scale, priors=tame | small)
+        yield f"PowerLaw, {scale} scale", model, trees, "population", 300
+    grouped = bd.PowerLaw("y", ["x"], noise="normal", group="rig")
+    yield "PowerLaw, groups", grouped, curve, "exact", 400
+    yield "PowerLaw, groups", replace(grouped, noise="laplace"), curve, "population", 150
+    bars = bd.PowerLaw("y", ["x"], noise="normal", errors={"x": "30%", "y": "5%"}, priors=tame)
+    yield "PowerLaw, error bars", bars, curve, "population", 250
+    priors = small | {"lambda_free": normal(0, 1.5)}
+    yield (
+        "AdditivePowerLaw",
+        bd.AdditivePowerLaw("y", ["x"], priors=priors),
+        curve,
+        "population",
+        150,
+    )
+    yield "PowerLawMixture", bd.PowerLawMixture("y", ["x"], priors=small), curve, "population", 150
+    cars = bd.example("cars_stopping")
+    yield "BoxCox", bd.BoxCox("distance ~ speed"), cars, "exact", 500
+    yield "BoxCox, Laplace", bd.BoxCox("distance ~ speed", noise="laplace"), cars, "population", 200
+    for family in ("gamma", "weibull", "gev", "student_t"):
+        model = bd.Distribution("y", family, rounding=None)
+        yield f"Distribution, {family}", model, curve, "population", 200
+
+
+def simulate(problem, truth, rng):
+    """Return a table drawn from the model, or None if it is out of range or overflows."""
+    table, rows, columns = problem.table, dict(problem.rows), {}
+    if "feature_error_0" in rows:  # Draw the latent values that the model integrates out.
+        latent = rng.normal(truth["population_trend_0"][0], truth["population_sigma_0"], len(table))
+        columns["x"] = np.exp(
+            problem.inputs["centre"] + rng.normal(latent, rows["feature_error_0"])
+        )
+        rows |= {"features": latent[:, None], "feature_0": latent, "feature_error_0": 0 * latent}
+    made = problem.predictive(Target(problem).outputs(truth, rows), Chance(rng, (1, len(table))))
+    y = made.draws[0]
+    if np.any(made.lost) or not np.all((np.abs(y) < 1e100) & (np.abs(y) > 1e-100)):
+        return None
+    columns[problem.response] = table.units[problem.response].from_si(y)
+    return replace(table, columns={**table.columns, **columns})
+
+
+def calibrate(name, model, template, sampler, simulations):
+    rng, problem = np.random.default_rng(0), model.prepare(template)
+    free = problem.build().free_RVs
+    drawn = pm.draw(free, draws=40 * simulations, random_seed=0, mode="FAST_COMPILE")
+    prior = {variable.name: values for variable, values in zip(free, drawn, strict=True)}
+    ranks, converged = [], []
+    for i in range(40 * simulations):
+        truth = cut(prior, slice(i, i + 1))
+        if (table := simulate(problem, truth, rng)) is None:
+            continue
+        fit = fit_problem(problem.spec.bind(table, problem.inputs), rng, sampler=sampler)
+        ranks.append(np.hstack([np.mean(fit.draws.values[k] < truth[k], axis=0) for k in truth]))
+        converged.append(fit.converged)
+        if len(ranks) == simulations:
+            break
+    ranks = np.array(ranks)
+    # The smallest p-value among the parameters, times their number.
+    uniform = min(stats.kstest(column, "uniform").pvalue for column in ranks.T) * ranks.shape[1]
+    inside = np.mean((ranks > 0.025) & (ranks < 0.975), axis=1)
+    coverage = f"{inside.mean():.1%} ± {inside.std() / np.sqrt(len(inside)):.1%}"
+    return name, sampler, len(ranks), f"{np.mean(converged):.0%}", min(uniform, 1.0), coverage
+
+
+if __name__ == "__main__":
+    quiet()
+    wanted = [c for c in cases() if all(word in f"{c[0]} {c[3]}" for word in sys.argv[1:])]
+    header = ["Model", "Sampler", "Simulations", "Converged", "p, uniform ranks", "95% coverage"]
+    print_table(header, (calibrate(*case) for case in wanted))
