@@ -95,8 +95,13 @@ def calibrate(name, model, template, sampler, simulations):
         truth = cut(prior, slice(i, i + 1))
         if (table := simulate(problem, truth, rng)) is None:
             continue
-        fit = fit_problem(problem.spec.bind(table, problem.inputs), rng, sampler=sampler)
-        ranks.append(np.hstack([np.mean(fit.draws.values[k] < truth[k], axis=0) for k in truth]))
+        inputs = dict(problem.inputs)
+        if "group_coordinates" in truth:  # Their scale is no part of the prior.
+            inputs["group_standard_error"] = problem.spec.bind(table).inputs["group_standard_error"]
+            truth["group_effect"] = Target(problem).derived(truth)["group_effect"]
+            del truth["group_coordinates"]
+        fit = fit_problem(problem.spec.bind(table, inputs), rng, sampler=sampler)
+        ranks.append(np.hstack([np.mean(fit.variables[k] < truth[k], axis=0) for k in truth]))
         converged.append(fit.converged)
         if len(ranks) == simulations:
             break
