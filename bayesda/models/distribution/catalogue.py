@@ -20,6 +20,7 @@ from bayesda.models.distribution.recording import ROW_NAMES, STATISTICS
 NARROWEST = 0.1
 """A mixture component's least standard deviation, as a share of the sample's."""
 
+_KINKED = 1.5
 _GUMBEL = d.SMALLEST_EXTREME.negated()
 
 
@@ -97,7 +98,7 @@ def _mixture(name: str, logged: bool) -> Family:
         {"separation": 0.8},
     )
     support = "positive" if logged else "real"
-    return Family(name, support, parameters, density, starts=starts, rough=True)
+    return Family(name, support, parameters, density, starts=starts, fineness=0.5)
 
 
 def _polynomial(s: SimpleNamespace) -> d.Density:
@@ -116,12 +117,12 @@ def _extreme_scale(s: SimpleNamespace) -> Any:
     return 0.78 * s.sample_sd + (s.sample_mean - s.lowest) / 100
 
 
-# Below -1 the density is infinite at the upper end, and one value would decide the fit.
+# Beyond these limits the density peaks so sharply at its end that a few values decide the fit.
 _TAIL_SHAPE = Parameter(
     "shape",
     "number",
     lambda s: 0.0,
-    prior=("TruncatedNormal", {"mu": 0.0, "sigma": 0.5, "lower": -1.0}),
+    prior=("TruncatedNormal", {"mu": 0.0, "sigma": 0.5, "lower": -1.0, "upper": 2.0}),
     meaning="tail index: heavy above 0, bounded below 0",
 )
 _TAIL_SHARE = _fraction("share", lambda s: s.share_above, 0.5, 0.5, "share above the threshold")
@@ -231,7 +232,7 @@ BUILT_IN = {
             "real",
             (_location(), _scale(lambda s: 0.7 * s.sample_sd)),
             lambda s: d.LAPLACE.at(s.mu, s.scale),
-            rough=True,
+            fineness=_KINKED,
         ),
         Family(
             "logistic",
@@ -359,7 +360,7 @@ def register_family(
             "and return a PyMC distribution, such as pm.Cauchy.dist(...), with a logp and a logcdf."
         ) from None
     declared = tuple(_KINDS[kind](key) for key, kind in kinds.items())
-    _REGISTER[name] = Family(name, support, declared, density, rough=True)
+    _REGISTER[name] = Family(name, support, declared, density, fineness=_KINKED)
 
 
 def unregister_family(name: str) -> None:

@@ -64,7 +64,7 @@ class Parameter:
         )
         transform: Transform | None = None
         if self.bounding:
-            transform = _Below(known.bound)
+            transform = _Below(known.bound, known.log_sd / known.sample_size)
         elif self.name not in priors and self.prior is None:
             transform = _Standardised(logged)
         elif (
@@ -90,8 +90,8 @@ class Family:
         Further places to look for the posterior's peak, as changes to the typical values.
     fragile
         The ends of the sample, 0 or -1, at which a single value can bound the parameters.
-    rough
-        Whether the log density can bend sharply, so that it needs closer nodes to be summed.
+    fineness
+        Above zero if the log density bends sharply, so that it needs more `Nodes` to be summed.
     """
 
     name: str
@@ -101,7 +101,7 @@ class Family:
     _: KW_ONLY
     starts: tuple[Mapping[str, float], ...] = ({},)
     fragile: tuple[int, ...] = ()
-    rough: bool = False
+    fineness: float = 0.0
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -132,20 +132,26 @@ class _Standardised(Transform):
 
 
 class _Below(Transform):
-    """Samples a positive variable under a bound. The prior itself knows nothing of the bound."""
+    """Samples a positive variable under a bound. The prior itself knows nothing of the bound.
+
+    The log ratio to the bound is about exponential, with mean `gap`, so its cube root is about
+    normal.
+    """
 
     name = "below"
     ndim_supp = 0
 
-    def __init__(self, bound: Tensor) -> None:
-        self.bound = bound
+    def __init__(self, bound: Tensor, gap: Tensor) -> None:
+        self.bound, self.unit = bound, gap / 4**3
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         # PyMC starts from the prior's mean, which may lie above the bound: reflect it.
-        return pt.log(abs(pt.log(self.bound / value)))
+        root = (abs(pt.log(self.bound / value)) / self.unit) ** (1 / 3)
+        return root + pt.log(-pt.expm1(-root))
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.bound * pt.exp(-pt.exp(value))
+        return self.bound * pt.exp(-self.unit * pt.softplus(value) ** 3)
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.log(self.bound) - pt.exp(value) + value
+        root = pt.softplus(value)
+        return pt.log(3 * self.unit * self.bound * root**2) - self.unit * root**3 + value - root

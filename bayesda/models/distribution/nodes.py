@@ -29,16 +29,17 @@ class _Panel:
 class Nodes:
     """The nodes of some sorted, distinct values that occur `counts` times.
 
-    With `close`, the panels are narrow enough for a function that has a kink.
+    A function that bends sharply needs narrow panels: there are at least `fineness` times the
+    square root of the number of values, which keeps the error at a kink the same for any number.
     """
 
-    def __init__(self, values: np.ndarray, counts: np.ndarray, close: bool) -> None:
+    def __init__(self, values: np.ndarray, counts: np.ndarray, fineness: float) -> None:
         logged = values[0] > 0
         axis = np.log(values / values[len(values) // 2]) if logged else values
-        order = 3 if close else 4 if len(values) <= 5000 else 6
+        order = 3 if fineness else 4 if len(values) <= 5000 else 6
         self._panels: list[_Panel] = []
         points, weights = [], []
-        edges = _edges(axis, logged, close)
+        edges = _edges(axis, logged, fineness)
         for members in map(slice, edges[:-1], edges[1:]):
             x, rule = axis[members], None
             middle, reach = (x[-1] + x[0]) / 2, (x[-1] - x[0]) / 2
@@ -72,17 +73,18 @@ class Nodes:
         return np.concatenate(parts)
 
 
-def _edges(axis: np.ndarray, logged: bool, close: bool) -> np.ndarray:
+def _edges(axis: np.ndarray, logged: bool, fineness: float) -> np.ndarray:
     """Return the index at which each panel starts, and the number of values."""
     size = len(axis)
     ends = _EXACT_ENDS * _GROWTH ** np.arange(30)
     ends = ends[ends < size / 5]
-    even = np.linspace(0, size, int(0.6 * np.sqrt(size)) + 2 if close else 4)
+    even = np.linspace(0, size, max(int(fineness * np.sqrt(size)) + 2, 4))
     low, middle, high = axis[[size // 4, size // 2, 3 * size // 4]]
+    widest = _WIDEST / 3 if fineness else _WIDEST
     cuts = [ends, size - ends, even]
     stretched = np.arcsinh((axis - middle) / (high - low or 1.0))
     for x in (stretched, axis) if logged else (stretched,):
-        cuts.append(np.flatnonzero(np.diff(np.floor((x - x[0]) / _WIDEST))) + 1)
+        cuts.append(np.flatnonzero(np.diff(np.floor((x - x[0]) / widest))) + 1)
     return np.unique(np.concatenate(cuts).astype(int))
 
 

@@ -172,20 +172,23 @@ class DistributionProblem(Problem):
         return Predictive(draws, draws if chance is None else means[:, None])
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        points = []
+        points, given = [], self.spec.priors or {}
         for changes in self.family.starts:
-            known = SimpleNamespace(**self.inputs)
+            known, point = SimpleNamespace(**self.inputs), {}
             for parameter in self.family.parameters:
                 value = changes.get(parameter.name, parameter.typical(known))
                 if parameter.bounding:
-                    value = known.bound * np.exp(-known.log_sd / len(self.table))
+                    value = known.bound * np.exp(-known.log_sd / known.sample_size)
                 setattr(known, parameter.name, value)
-            points.append({name: getattr(known, name) for name in self.family.free})
+                # Left out, a parameter starts at its default prior's centre, which is its typical.
+                if parameter.prior or parameter.bounding or parameter.name in {*changes, *given}:
+                    point[parameter.name] = value
+            points.append(point)
         return points
 
     @cached_property
     def _condensed(self) -> tuple[Arrays, np.ndarray]:
-        return self.recording.condensed(self.family.rough)
+        return self.recording.condensed(self.family.fineness)
 
     def condensed(self) -> tuple[Arrays, np.ndarray]:
         return self._condensed
@@ -194,7 +197,7 @@ class DistributionProblem(Problem):
         return self._condensed[0]
 
     def to_rows(self, scores: np.ndarray, smooth: bool = True) -> np.ndarray:
-        return self.recording.to_rows(scores, self.family.rough, smooth)
+        return self.recording.to_rows(scores, self.family.fineness, smooth)
 
     def fragile_rows(self) -> list[int]:
         rows, found = self.rows, []

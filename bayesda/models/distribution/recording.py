@@ -20,17 +20,9 @@ if TYPE_CHECKING:
 
 ROW_NAMES = ("y", "below", "above", "step", "row")
 STATISTICS = (
-    *(
-        "sample_mean",
-        "sample_sd",
-        "sample_median",
-        "robust_sd",
-        "lowest",
-        "highest",
-        "log_mean",
-        "log_sd",
-    ),
-    *("bound", "threshold", "excess", "share_above", "origin", "unit_size", "start", "end", "grid"),
+    *("sample_size", "sample_mean", "sample_sd", "sample_median", "robust_sd", "lowest", "highest"),
+    *("log_mean", "log_sd", "bound", "threshold", "excess", "share_above"),
+    *("origin", "unit_size", "start", "end", "grid"),
 )
 """The names of a model's inputs, which the formulas of a family may use."""
 
@@ -103,7 +95,7 @@ class Recording:
         self.threshold = self._censor(self._limit(spec, "threshold", -np.inf), -1)
         self._censor(floor, -1)
         self._censor(ceiling, 1)
-        self._nodes: dict[bool, list[Nodes]] = {}
+        self._nodes: dict[float, list[Nodes]] = {}
 
     def _limit(self, spec: Distribution, option: str, default: float) -> float:
         if (value := getattr(spec, option)) is None:
@@ -161,7 +153,7 @@ class Recording:
         return f"{self.unit.from_si(value):.6g} {self.unit.text}".strip()
 
     @cached_property
-    def _reach(self) -> tuple[float, float]:
+    def reach(self) -> tuple[float, float]:
         """The range of the rounded values: inside the truncation and any common censoring limit."""
         measured = self.points[self.sides == 0]
         below, above = (self.points[self.sides == side] for side in (-1, 1))
@@ -177,7 +169,7 @@ class Recording:
             readings = self.unit.from_si(points)
             low, high = (self.unit.to_si(readings + half * self.step) for half in (-0.5, 0.5))
             step = np.where(sides == 0, high - low, 1.0)
-            low, high = np.clip([low, high], *self._reach)
+            low, high = np.clip([low, high], *self.reach)
         low = np.choose(sides + 1, [self.start, low, points])
         high = np.choose(sides + 1, [points, high, self.end])
         return {"y": points, "below": points - low, "above": high - points, "step": step}
@@ -196,26 +188,26 @@ class Recording:
             if (chosen := self.sides == side).any()
         }
 
-    def nodes(self, close: bool) -> list[Nodes]:
+    def nodes(self, fineness: float) -> list[Nodes]:
         """Return the nodes of each side's points."""
-        if close not in self._nodes:
-            self._nodes[close] = [
-                Nodes(v, counts, close) for v, _, counts in self.distinct.values()
+        if fineness not in self._nodes:
+            self._nodes[fineness] = [
+                Nodes(v, counts, fineness) for v, _, counts in self.distinct.values()
             ]
-        return self._nodes[close]
+        return self._nodes[fineness]
 
-    def condensed(self, close: bool) -> tuple[Arrays, np.ndarray]:
+    def condensed(self, fineness: float) -> tuple[Arrays, np.ndarray]:
         """Return the nodes as rows, and their weights."""
-        nodes = self.nodes(close)
+        nodes = self.nodes(fineness)
         sides = np.repeat(list(self.distinct), [len(part.points) for part in nodes])
         rows = self.encode(np.concatenate([part.points for part in nodes]), sides)
         return rows, np.concatenate([part.weights for part in nodes])
 
-    def to_rows(self, scores: np.ndarray, close: bool, smooth: bool) -> np.ndarray:
+    def to_rows(self, scores: np.ndarray, fineness: float, smooth: bool) -> np.ndarray:
         """Carry a score for each of the `condensed` rows over to the real ones."""
         result, used = np.empty(len(self.points)), 0
         for (side, (_, places, _)), part in zip(
-            self.distinct.items(), self.nodes(close), strict=True
+            self.distinct.items(), self.nodes(fineness), strict=True
         ):
             result[self.sides == side] = part.interpolate(scores[used:], smooth)[places]
             used += len(part.points)
@@ -235,7 +227,7 @@ class Recording:
 
     def statistics(self, axis: Callable[[Any], Any], positive: bool) -> dict[str, float]:
         """Return the statistics that priors are scaled by, on a family's axis."""
-        rows, weights = self.condensed(False)
+        rows, weights = self.condensed(0)
         x, tops = axis(rows["y"]), axis(rows["y"] + rows["above"])
         if positive:  # A value rounded to zero, or only known to be above it, has no logarithm.
             x = np.where(x > 0, x, np.minimum(tops, x[x > 0].min()) / 2)
@@ -253,6 +245,7 @@ class Recording:
         threshold = axis(self.threshold) if np.isfinite(self.threshold) else x.min()
         over = x > threshold
         return {
+            "sample_size": len(self.points),
             "sample_mean": mean,
             "sample_sd": sd,
             "sample_median": median,

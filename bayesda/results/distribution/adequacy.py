@@ -1,6 +1,6 @@
 """Whether a fitted distribution could have produced the data: posterior-predictive checks.
 
-The values are counted in cells that hold equal shares of them, with ever smaller cells in the
+The values are counted in cells that the fit makes equally likely, with ever smaller cells in the
 tails. For each posterior draw, a discrepancy between those counts and the draw's probabilities is
 set against the same discrepancy for counts simulated from the draw. The cost is the same for any
 number of rows.
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 LEVEL = 0.006
 """The p-value under which one check fails. All seven together then fail under 5% of true models."""
 
-_DRAWS = 1500
+_DRAWS, _EDGE_DRAWS = 1500, 50
+_RARE = (1e-4, 2e-3, 0.03, 0.3)  # The outermost cells expect these numbers of rows.
 _MOST_CELLS = 40
 _MOST_LIMITS = 60
 _MOST_HEAPS = 40
@@ -102,13 +103,14 @@ def check(fit: Fit) -> Adequacy:
     recording, rng = problem.recording, np.random.default_rng(fit.seed)
     curves, size = Curves([(fit, 1.0)], _DRAWS), len(recording.points)
     low, high = _extents(recording)
-    edges = _edges(recording, low, high)
+    edges = _edges(fit, low, high)
     survival = np.pad(curves.evaluate("logsf", edges), ((0, 0), (1, 1)))
     survival[:, 0] = 1
     survival = np.minimum.accumulate(np.minimum(survival, 1), axis=1)
     chances = -np.diff(survival)
     values, _, counts = recording.distinct[0]
-    seen = np.bincount(np.searchsorted(edges, values), counts, len(edges) + 1).astype(int)
+    places = np.searchsorted(edges, np.maximum(values, np.nextafter(recording.reach[0], np.inf)))
+    seen = np.bincount(places, counts, len(edges) + 1).astype(int)
     seen = seen + _censored_counts(recording, curves, survival, rng)
     simulated = rng.multinomial(size, chances / chances.sum(axis=1, keepdims=True))
     observed, expected = (_discrepancies(c, survival, size) for c in (seen, simulated))
@@ -139,17 +141,33 @@ def _extents(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     return recording.unit.to_si(readings - width / 2), recording.unit.to_si(readings + width / 2)
 
 
-def _edges(recording: Recording, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Return the cells' edges. None of them splits a value's interval."""
-    counts = recording.distinct[0][2]
-    total, passed = counts.sum(), np.cumsum(counts)
+def _edges(fit: Fit, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return the cells' edges: quantiles of the fit, moved so as not to split a value's interval.
+
+    Edges taken from the values themselves would make every count look too regular or too odd.
+    """
+    problem = problem_of(fit)
+    recording = problem.recording
+    values, _, counts = recording.distinct[0]
+    total = counts.sum()
     cells = int(np.clip(1.5 * total**0.4, 2, _MOST_CELLS))
-    ends = 3 ** np.arange(int(np.log(max(total / cells / 2, 1)) / np.log(3)) + 1)
-    ranks = np.concatenate([ends, np.arange(1, cells) * total // cells])
-    # A tail's edge lies just inside the value that it counts, so that a far value is seen as far.
-    lower = high[np.searchsorted(passed, ranks)]
-    upper = low[np.searchsorted(passed, total - ends, "right")]
-    return np.unique([low[0], *lower, *upper, high[-1]])
+    ends = np.concatenate([_RARE, 3.0 ** np.arange(20)]) / total
+    ends = ends[ends < 0.5 / cells]
+    shares = np.concatenate([ends, np.arange(1, cells) / cells, 1 - ends])
+    limits = [limit for limit in recording.reach if np.isfinite(limit)]
+    grid = np.unique(np.clip([*problem.inputs["grid"], *limits], *recording.reach))
+    survival = Curves([(fit, 1.0)], _EDGE_DRAWS).evaluate("logsf", grid).mean(axis=0)
+    scores = ndtri(np.clip((survival[0] - survival) / (np.ptp(survival) or 1), 1e-16, 1 - 1e-16))
+    edges = np.interp(ndtri(shares), scores, grid)
+    if step := recording.resolution:
+        anchor, unit = recording.unit.from_si(values[0]) + step / 2, recording.unit
+        with np.errstate(invalid="ignore"):
+            edges = unit.to_si(anchor + step * np.round((unit.from_si(edges) - anchor) / step))
+    else:
+        nearest = np.minimum(np.searchsorted(high, edges), len(high) - 1)
+        splits = (low[nearest] < edges) & (edges < high[nearest]) & (counts[nearest] > 1)
+        edges = np.where(splits, high[nearest], edges)
+    return np.unique(np.clip([*edges[np.isfinite(edges)], *limits], *recording.reach))
 
 
 def _censored_counts(
@@ -199,8 +217,8 @@ def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[
         "squared_error": np.mean(misses**2, axis=1),
         "skewness": np.abs(np.sum(misses * third, axis=1)),
         "kurtosis": np.abs(np.sum(misses * fourth, axis=1)),
-        "lower_tail": surprise(size - above, 1 - tails, (centre > 0.95) | (outermost < 2)),
-        "upper_tail": surprise(above, tails, (centre < 0.05) | (outermost[::-1] < 2)),
+        "lower_tail": surprise(size - above, 1 - tails, (centre > 0.95) | (outermost < 3)),
+        "upper_tail": surprise(above, tails, (centre < 0.05) | (outermost[::-1] < 3)),
     }
 
 

@@ -20,7 +20,7 @@ from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.spec import Distribution, Limit
 from bayesda.models.priors import PriorMap
 from bayesda.results import criteria
-from bayesda.results.distribution.curves import problem_of
+from bayesda.results.distribution.curves import Curves, problem_of
 from bayesda.results.distribution.description import adequacy_of, recording_notes
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
@@ -30,6 +30,8 @@ from bayesda.studies.distributions.stacking import stack
 from bayesda.studies.parallel import map_seeded
 
 _IN_REACH = 6.0  # A family this close to the top, or within two standard errors, is a contender.
+# One wild value inflates a gap's standard error along with the gap. No gap this wide is a tie.
+_DECISIVE = 25.0
 
 
 def select_distribution(
@@ -46,6 +48,9 @@ def select_distribution(
     truncated_below: Limit = None,
     truncated_above: Limit = None,
     threshold: Limit = None,
+    sampler: str = "population",
+    draws: int = 1000,
+    chains: int = 4,
     random_seed: Seed = None,
     executor: Executor | None = None,
     progressbar: bool | None = None,
@@ -73,6 +78,8 @@ def select_distribution(
         Priors by family, each as `Distribution` takes them.
     rounding, censored_below, censored_above, censored, truncated_below, truncated_above, threshold
         How the values were recorded; see `Distribution`.
+    sampler, draws, chains
+        As for `fit`. The default sampler compiles nothing.
     random_seed
         Makes the result repeatable, with or without an executor.
     executor
@@ -89,6 +96,9 @@ def select_distribution(
     ('gamma', True)
     """
     check_choice("criterion", criterion, CRITERIA)
+    check_choice("sampler", sampler, ("auto", "population", "nuts"))
+    draws, chains = options.whole("draws", draws), options.whole("chains", chains)
+    task = partial(_fit_and_score, criterion=criterion, sampler=sampler, draws=draws, chains=chains)
     names = default_families(threshold is not None) if families is None else families
     if not (names := options.names("families", names) or ()):
         raise BayesdaError("families is empty. Name at least one, or leave it out to try all.")
@@ -118,7 +128,6 @@ def select_distribution(
         for built_in in (True, False):
             batch = [n for n in names if n not in excluded and (n in BUILT_IN) == built_in]
             work = [(models[name], problems[name]) for name in batch]
-            task = partial(_fit_and_score, criterion=criterion)
             outcomes = map_seeded(task, work, rng, executor if built_in else None)
             for name, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, str):
@@ -132,27 +141,45 @@ def select_distribution(
         order = np.lexsort((recording.points, recording.sides))
         weights = stack([score.elpd_i.to_numpy() for score in scores.values()], order)
         ranked = rank(fits, criterion, scores=scores, weights=dict(zip(fits, weights, strict=True)))
-        by_size = sorted(ranked.tied, key=lambda name: len(problem_of(fits[name]).family.free))
-        best = next((name for name in by_size if adequacy_of(fits[name]).adequate), ranked.tied[0])
+        tied = tuple(name for name in ranked.tied if ranked.table["elpd_diff"][name] > -_DECISIVE)
+        by_size = sorted(tied, key=lambda name: len(problem_of(fits[name]).family.free))
+        best = next((name for name in by_size if adequacy_of(fits[name]).adequate), by_size[0])
     notes = [*recording_notes(recording), *ranked.notes, *notes]
     return DistributionSelection(
-        ranked.table, best, fits, ranked.criterion, ranked.tied, tuple(notes), excluded
+        ranked.table, best, fits, ranked.criterion, tied, tuple(notes), excluded
     )
 
 
 def _fit_and_score(
-    work: tuple[Distribution, DistributionProblem], rng: np.random.Generator, criterion: str
+    work: tuple[Distribution, DistributionProblem],
+    rng: np.random.Generator,
+    criterion: str,
+    **sampling: Any,
 ) -> tuple[Fit, Any] | str:
     """Return a family's fit and its score before any refits, or the reason why there is none."""
     model, problem = work
     try:
-        fit = fit_problem(problem, rng, model=model, sampler="population")
+        fit = fit_problem(problem, rng, model=model, **sampling)
         score = criteria.loo(fit, refit=False) if criterion == "loo" else fit.waic()
     except (ValueError, ArithmeticError) as error:
         return f"It could not be fitted: {error}"
+    if (tie := _spiked_tie(fit)) is not None:
+        return f"It collapses onto the repeated value {problem.recording.show(tie)}."
     if len(lost := np.flatnonzero(~np.isfinite(score.elpd_i.to_numpy()))):
         return f"It gives no probability to {fit.data.describe_rows(lost)}."
     return fit, score
+
+
+def _spiked_tie(fit: Fit) -> float | None:
+    """Return the commonest exact value, if the fit has turned into a spike on it."""
+    recording = problem_of(fit).recording
+    values, _, counts = recording.distinct[0]
+    if recording.step or counts.max() == 1:
+        return None
+    tie = values[counts.argmax()]
+    reach = np.abs(values - tie)[values != tie].min() / 100
+    survival = Curves([(fit, 1.0)], 50).evaluate("logsf", np.array([tie - reach, tie + reach]))
+    return tie if -np.diff(survival).mean() > counts.max() / len(recording.points) / 4 else None
 
 
 def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[str]:
