@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesda.inference.batch import Target
+from bayesda.inference.batch import Target, count, cut
+from bayesda.models.robust import thinned
 
 
 class Chart:
     """The unconstrained parameters, with a problem's `Trend` swapped in for the moves that set it.
 
     The trend, less the position along those moves, does not change along them. So the swap is a
-    shear: its Jacobian is 1, and it is undone by subtracting what it adds.
+    shear: its Jacobian is 1, and it is undone by subtracting what it adds. Without a `start`, any
+    valid point, there is no swap.
     """
 
-    def __init__(self, target: Target, start: np.ndarray) -> None:
-        self.target, self.trend = target, target.problem.trend()
-        if self.trend is not None:
+    def __init__(self, target: Target, start: np.ndarray | None = None) -> None:
+        self.target, self.trend = target, None if start is None else target.problem.trend()
+        if self.trend is not None and start is not None:
             values = target.constrain(start[None])[0]
             moved = {name: value + self.trend.moves.get(name, 0) for name, value in values.items()}
             self.moves = target.unconstrain(moved) - start
@@ -41,3 +43,9 @@ class Chart:
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log posterior density, up to the evidence."""
         return self.target.log_density(self.theta(points))
+
+    def pointwise(self, points: np.ndarray) -> np.ndarray:
+        """Return the log likelihood of a selection of the rows, as rows by points."""
+        rows = self.target.problem.rows
+        values = self.target.constrain(self.theta(points))[0]
+        return self.target.pointwise(values, cut(rows, thinned(count(rows), 1000)))

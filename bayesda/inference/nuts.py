@@ -14,8 +14,9 @@ from pytensor.graph.replace import graph_replace
 
 from bayesda.inference.batch import Target, structure_key
 from bayesda.inference.blocks import showing_progress
+from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
-from bayesda.inference.peaks import axis_scales, find_peaks, starting_points
+from bayesda.inference.peaks import find_peaks, rescale, starting_points
 
 _MOST_DENSE = 40  # Measuring a full curvature takes size² evaluations.
 _TARGET_ACCEPT = (0.85, 0.97)
@@ -31,11 +32,11 @@ def sample_nuts(
     import nutpie
 
     if target.size <= _MOST_DENSE:
-        peak = find_peaks(target.log_density, starting_points(target, rng))[0]
+        peak = find_peaks(Chart(target), starting_points(target, rng))[0]
         origin, frame = peak.centre, peak.factor
     else:
         origin = starting_points(target, rng)[0]
-        frame = np.diag(axis_scales(target.log_density, origin))
+        frame = rescale(target.log_density, origin, 0.05 * np.eye(target.size))
     if guide is None:
         starts = rng.uniform(-1, 1, (64, target.size))
     else:

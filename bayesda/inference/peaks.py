@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.inference.batch import Target
+from bayesda.inference.chart import Chart
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 
@@ -43,9 +44,9 @@ def starting_points(target: Target, rng: np.random.Generator) -> np.ndarray:
     return starts[np.argsort(-heights)[: np.isfinite(heights).sum()]]
 
 
-def find_peaks(density: LogDensity, starts: np.ndarray) -> list[Peak]:
+def find_peaks(chart: Chart, starts: np.ndarray) -> list[Peak]:
     """Return the distinct peaks that hold some of the posterior, heaviest first."""
-    found = [climb(density, start) for start in starts]
+    found = [climb(chart, start) for start in chart.coordinates(starts)]
     found.sort(key=lambda peak: -peak.log_mass)
     peaks = found[:1]
     for peak in found[1:]:
@@ -55,38 +56,55 @@ def find_peaks(density: LogDensity, starts: np.ndarray) -> list[Peak]:
     return peaks
 
 
-def axis_scales(density: LogDensity, centre: np.ndarray) -> np.ndarray:
-    """Return the step along each axis over which the log density bends by about one."""
-    height, scales = density(centre[None])[0], np.full(len(centre), 0.05)
-    for _ in range(12):
-        sides = density(centre + np.vstack([np.diag(scales), -np.diag(scales)])).reshape(2, -1)
+def rescale(density: LogDensity, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Stretch each column of `axes` to the step over which the log density bends by about one."""
+    height, lengths = density(centre[None])[0], np.ones(len(centre))
+    too_long = np.full(len(centre), np.inf)
+    for _ in range(14):
+        steps = (axes * lengths).T
+        sides = density(centre + np.vstack([steps, -steps])).reshape(2, -1)
         bend = np.abs(2 * height - sides.sum(axis=0))
-        change = np.clip(1 / np.sqrt(bend + 1e-12), np.where(np.isfinite(bend), 0.01, 0.2), 5)
-        scales = np.minimum(scales * change, 3.0)
-        if np.all((np.abs(np.log(change)) < 0.7) | (scales == 3.0)):
+        settled = (bend > 0.25) & (bend < 4) | (bend <= 0.25) & (too_long < 2 * lengths)
+        if settled.all():
             break
-    return scales
+        too_long = np.where(bend >= 4, lengths, too_long)
+        change = np.clip(1 / np.sqrt(bend + 1e-12), np.where(np.isfinite(bend), 0.01, 0.2), 30)
+        longer = np.minimum(lengths * change, np.sqrt(lengths * too_long))
+        lengths = np.where(settled, lengths, longer)
+    return axes * lengths
 
 
-def climb(density: LogDensity, centre: np.ndarray) -> Peak:
+def _first_factor(chart: Chart, centre: np.ndarray) -> np.ndarray:
+    """Return axes that follow the rows' scores, which show ridges exactly even beside kinks."""
+    axes = rescale(chart.log_density, centre, 0.05 * np.eye(len(centre)))
+    up, down = np.hsplit(chart.pointwise(centre + 1e-4 * np.vstack([axes.T, -axes.T])), 2)
+    with np.errstate(invalid="ignore"):
+        scores = np.nan_to_num(up - down, posinf=0, neginf=0)
+    turn = np.linalg.svd(np.linalg.qr(scores, mode="r"))[2]
+    return rescale(chart.log_density, centre, axes @ turn.T)
+
+
+def climb(chart: Chart, centre: np.ndarray) -> Peak:
     """Run Newton's method, with differences taken in the posterior's own current scale."""
-    factor, height = np.diag(axis_scales(density, centre)), density(centre[None])[0]
+    density = chart.log_density
+    factor, height = _first_factor(chart, centre), density(centre[None])[0]
     stalled = 0
     for _ in range(40):
         if (measured := _measure(density, Peak(centre, factor, height), _NEAR)) is None:
             factor = factor * 0.4
             continue
+        growth = np.linalg.norm(np.linalg.solve(factor, measured[0]), 2)
         factor, step, change = measured
         trials = centre + _LINE[:, None] * step
         heights = density(trials)
         gain = heights.max() - height
         if gain > 0:
             centre, height = trials[heights.argmax()], heights.max()
-        stalled = stalled + 1 if gain < 0.25 else 0
+        stalled = stalled + 1 if gain < 0.25 and growth < 3 else 0
         if stalled and (stalled > 2 or change < 1.5):
             break
     # The shape as seen from afar is the better guide to where the mass lies.
-    for _ in range(2):
+    for _ in range(3):
         if (measured := _measure(density, Peak(centre, factor, height), _FAR)) is None:
             break
         factor = measured[0]

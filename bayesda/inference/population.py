@@ -79,7 +79,7 @@ class _Sampler:
         self.target, self.rng = target, rng
         starts = starting_points(target, rng)
         self.chart = Chart(target, starts[0])
-        peaks = find_peaks(self.chart.log_density, self.chart.coordinates(starts))
+        peaks = find_peaks(self.chart, starts)
         self.origin, self.frame = peaks[0].centre, peaks[0].factor
         self.log_volume = np.linalg.slogdet(self.frame)[1]
         self.peaks = np.array([np.linalg.solve(self.frame, p.centre - self.origin) for p in peaks])
@@ -143,7 +143,7 @@ class _Sampler:
             self.proposal = fit_proposal(fitted, self.frame, self.peaks, components, self.rng)
             self.propose(_PILOT)
             last, volume = volume, _log_volume(particles.points)
-            if volume - last < _SETTLED * size:
+            if volume - last < _SETTLED * size and self.efficiency > _CLOSE / (1 + self.stage / 4):
                 break
 
     def sweep(self, particles: _Particles, coolness: np.ndarray | float = 1.0) -> _Particles:
