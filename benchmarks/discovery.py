@@ -66,6 +66,8 @@ OTHERS_INSIDE = {
     ),
     "spring": ("-k*x - c*v", "N", "k 1 5 N/m; x -2 2 m; c 1 3 kg/s; v -2 2 m/s"),
     "incline": ("g*(sin(a) - f*cos(a))", "m/s^2", "g 2 12 m/s^2; a .2 1.4 rad; f .1 .6 1"),
+    "damped": ("A*exp(-g*t)*cos(w*t)", "m", "A 1 3 m; g .1 .5 1/s; t .5 4 s; w 1 3 1/s"),
+    "logistic": ("K/(1 + (K/N - 1)*exp(-r*t))", "kg", "K 5 9 kg; N .5 2 kg; r .5 1 1/s; t .5 5 s"),
     "buckling": ("pi**2*E*I/L**2", "N", "E 1e9 2e11 Pa; I 1e-8 1e-6 m^4; L 1 5 m; w 1 9 N/m"),
 }
 OTHERS_OUTSIDE = {
@@ -77,14 +79,12 @@ OTHERS_OUTSIDE = {
     ),
     "Langevin": ("M*(1/tanh(E/U) - U/E)", "A/m", "M 1 5 A/m; E 1 5 J; U .5 2 J"),
     "drum": ("A*besselj(0, k*r)", "m", "A 1 3 m; k 1 3 1/m; r .2 2 m"),
-    "damped": ("A*exp(-g*t)*cos(w*t)", "m", "A 1 3 m; g .1 .5 1/s; t .5 4 s; w 1 3 1/s"),
     "finite depth": ("sqrt(g/k*tanh(k*h))", "m/s", "g 2 12 m/s^2; k .2 2 1/m; h .3 3 m"),
     "pendulum": (
         "4*sqrt(L/g)/sqrt(cos(a/2))/sqrt(2/(1 + cos(a/2)))",
         "s",
         "L 1 3 m; g 2 12 m/s^2; a .2 2.8 rad",
     ),
-    "logistic": ("K/(1 + (K/N - 1)*exp(-r*t))", "kg", "K 5 9 kg; N .5 2 kg; r .5 1 1/s; t .5 5 s"),
     "Schiller-Naumann": ("24/Re*(1 + 0.15*Re**0.687)", "1", "Re 1 800 1"),
     "Hazen-Williams": ("0.849*u*r**0.63*S**0.54", "m/s", "u 1 5 m/s; r .1 2 1; S .001 .05 1"),
     "stretched decay": ("A*exp(-(t/s)**0.7)", "V", "A 1 5 V; t .2 5 s; s 1 3 s"),

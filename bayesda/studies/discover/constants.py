@@ -32,12 +32,15 @@ def _catalogue() -> tuple[list[Constant], np.ndarray, np.ndarray]:
     """Simple constants, their logs and their prior probabilities."""
     whole = {1: 0, 2: 1.3, 3: 2.3, 4: 2.1, 5: 3.6, 6: 3.3, 8: 3.1, 9: 4.3, 12: 4.3, 16: 4.1}
     whole |= dict.fromkeys((7, 10, 15, 18, 20, 24, 27, 32, 48, 60, 64, 128), 5.3)
-    pis = {0: 0.0, 1: 2.0, -1: 2.0, 2: 3.5, -2: 3.5, 3: 6.0, -3: 6.0}
-    roots = {Fraction(1): 0.0, Fraction(1, 2): 2.3}
+    pis = {0: 0.0, 1: 2.5, -1: 2.5, 2: 4.0, -2: 4.0, 3: 6.5, -3: 6.5}
+    roots = {Fraction(1): 0.0, Fraction(1, 2): 3.0}
     cheapest: dict[float, tuple[float, Constant]] = {}
     for root, top, bottom, power in product(roots, whole, whole, pis):
         cost = roots[root] + whole[top] + whole[bottom] + pis[power]
-        if gcd(top, bottom) == 1 and cost < 10:
+        cost += 0.7 * (min(top, bottom) > 1)
+        if power and Fraction(top, bottom) in (Fraction(2) ** power, Fraction(4) ** power):
+            cost -= 2.3  # Powers of 2π and 4π.
+        if gcd(top, bottom) == 1 and cost < 10.5:
             constant = Constant(Fraction(top, bottom), power, root)
             cheapest.setdefault(round(constant.log, 10), (cost, constant))
     costs, constants = zip(*cheapest.values(), strict=True)
@@ -71,13 +74,14 @@ class Coefficients:
 
 
 def match_constants(
-    logs: np.ndarray, spread: np.ndarray, change: np.ndarray
+    logs: np.ndarray, spread: np.ndarray, change: np.ndarray, simple: float = 0.5
 ) -> tuple[float, Coefficients]:
     """Average the prior of ``change @ log c`` over the estimate ``logs + spread @ z``.
 
-    Returns the log of that average as a density of ``log c``. A constant is named only if it is
-    probable and lies in the value's own 99% interval. The best-known value is judged first, and
-    the rest are conditioned on each one named.
+    Each value is a simple constant with prior probability `simple`. Returns the log of the
+    average, as a density of ``log c``. A constant is named only if it is probable and lies in the
+    value's own 99% interval. The best-known value is judged first, and the rest are conditioned
+    on each one named.
     """
     constants, known, weights = _catalogue()
     mean, spread = change @ logs, change @ spread
@@ -88,9 +92,9 @@ def match_constants(
     for index in np.argsort(reach):
         variance = max(cov[index, index], 1e-16)
         density = weights * np.exp(-0.5 * (known - given[index]) ** 2 / variance)
-        density /= np.sqrt(2 * np.pi * variance)
-        average = density.sum() + broad_density(given[index])
-        total += np.log(average / 2)
+        density *= simple / np.sqrt(2 * np.pi * variance)
+        average = density.sum() + (1 - simple) * broad_density(given[index])
+        total += np.log(average)
         best = int(density.argmax())
         inside = abs(known[best] - mean[index]) <= reach[index]
         if inside and density[best] > _SHOWN_PROBABILITY * average:

@@ -1,6 +1,7 @@
 """How probable a fitted law is: its prior cost and the Laplace approximation to its evidence."""
 
 from dataclasses import dataclass
+from itertools import product
 from math import lgamma
 
 import numpy as np
@@ -13,6 +14,7 @@ POWER_COSTS = {1.0: 0.7, -1.0: 1.6, 2.0: 2.1, -2.0: 2.3, 0.5: 3.0, -0.5: 3.0, -2
 TERM_COST = 1.5
 _FREE_COST = 1.0
 _ROBUST_COST = 3.0
+_NUMBER_COST = 3.0
 _SPARE_ROWS = 3
 
 
@@ -28,6 +30,7 @@ class Scored:
     score: float
     lead: int
     coefficients: Coefficients
+    length: float  # Nats spent on all but the lead term, with arbitrary numbers counted in.
     cov: np.ndarray  # (K, 1 + p, K, 1 + p)
 
 
@@ -81,8 +84,10 @@ def _coefficient_prior(
     if not (law.simple and problem.constrained):
         density = np.log(broad_density(ratios @ law.levels) / 2).sum()
         return density + np.linalg.slogdet(ratios)[1], Coefficients.unnamed(logs)
-    matches = [match_constants(logs, spread, change) for change in (ratios, each)]
-    density = np.logaddexp(matches[0][0], matches[1][0]) - np.log(2)
+    # A law's coefficients tend to be all simple or all arbitrary.
+    choices = [(each, 0.5)] if len(law) == 1 else product((ratios, each), (0.15, 0.85))
+    matches = [match_constants(logs, spread, change, simple) for change, simple in choices]
+    density = np.logaddexp.reduce([match[0] for match in matches]) - np.log(len(matches))
     return density, max(matches, key=lambda match: match[0])[1]
 
 
@@ -118,7 +123,12 @@ def score(problem: Problem, law: Law, noise: Noise) -> Scored | None:
     root = root.reshape(terms, width, -1) * np.sqrt(len(problem) / spare)
     moves = EXPONENT_SD * problem.basis[:, : width - 1] @ root[:, 1:]
     root = np.concatenate([root[:, :1], moves * np.array(law.free)[:, None, None]], axis=1)
-    return Scored(law, float(total), lead, coefficients, np.einsum("iak,jbk->iajb", root, root))
+    arbitrary = max(coefficients.named.count(None) - 1, 0) + freedom * sum(law.free)
+    length = cost + _NUMBER_COST * arbitrary
+    if not law.free[lead]:
+        length -= float(problem.scales.cost(law.exponents[lead], or_one=not problem.offset.any()))
+    cov = np.einsum("iak,jbk->iajb", root, root)
+    return Scored(law, float(total), lead, coefficients, length, cov)
 
 
 @np.errstate(all="ignore")
@@ -130,7 +140,8 @@ def same_function(problem: Problem, first: Scored, second: Scored) -> bool:
     if not (first.law.simple and second.law.simple):
         return False
     columns = problem.columns[:8]
-    columns = columns * (1 + 0.01 * np.sin(np.arange(columns.size) ** 2).reshape(columns.shape))
+    jitter = 0.01 * np.sin(np.arange(columns.size) ** 2).reshape(columns.shape)
+    columns = columns * (1 + jitter * problem.positive)
 
     def values(scored: Scored) -> np.ndarray:
         law = scored.law

@@ -47,7 +47,10 @@ class Writer:
             )
             for common in commons
         ]
-        return _drop_needless_abs(min(forms, key=sympy.count_ops))
+        if all(len(form.atoms(sympy.Float)) > 1 for form in forms):
+            forms = forms[-1:]  # Arbitrary coefficients read best term by term.
+        shortest = min(forms, key=lambda form: (len(form.atoms(sympy.Float)), form.count_ops()))
+        return _drop_needless_abs(shortest)
 
     def in_groups(self, scored: Scored) -> list[tuple[Any, Any]]:
         """The law between dimensionless groups, then what each group stands for, as equations.
@@ -56,6 +59,8 @@ class Writer:
         """
         law, problem = scored.law, self.setting.problem
         if not problem.constrained or not problem.basis.size or problem.pure.all():
+            return []
+        if not all(column.is_Atom for column in self.columns):  # The sizes of signed columns.
             return []
         first, *rest = self._groups
         names = self.setting.names

@@ -94,11 +94,11 @@ def judge(writer: Writer, search: Search, expression: Expression) -> Hypothesis:
         claim = (
             f"{response} is a multiple of it (best fitted by {factor * np.sign(problem.size):.4g})"
         )
-    factor = evidence - search.log_evidence()
+    factor = evidence - search.log_evidence(patterns=False)
     refits = rival.problem.fit([rival.ranked()[0].law], search.noise)
     ratio = refits[0].scale / best.scale if refits else np.inf
     verdict = "inconclusive"
-    if factor > _LIKELY or (factor > -_LIKELY and abs(ratio - 1) < 1e-4):  # Or it is the best law.
+    if factor > _LIKELY or (factor > -_CLEAR and abs(ratio - 1) < 1e-4):  # Or it is the best law.
         verdict = "supported"
     elif inside:
         verdict = "partly supported"
@@ -121,7 +121,7 @@ def _collapses(search: Search, values: np.ndarray) -> list[tuple[float, Search, 
     problem = search.problem
     scales = problem.scales.exponents[:40] if problem.offset.any() else problem.offset[None]
     rank = np.unique(values, return_inverse=True)[1]
-    curves = np.polynomial.chebyshev.chebvander(np.cos(np.pi * rank / max(rank.max(), 1)), 4).T
+    curves = np.polynomial.chebyshev.chebvander(np.cos(np.pi * rank / rank.max(initial=1)), 4).T
     weight = np.abs(problem.y) ** (not search.noise.log)
     span = orthonormal(curves * weight)
     miss = weight * (np.log(np.abs(problem.y) + 1e-300) - scales @ problem.logs.T)

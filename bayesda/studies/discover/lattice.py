@@ -18,24 +18,39 @@ _CHOICES = np.unique(
 
 
 @cache
-def _cost_table() -> np.ndarray:
+def _fractions() -> tuple[np.ndarray, np.ndarray]:
+    """For each multiple of 1/2520, the cost of its numerator and size, and its denominator."""
     steps = np.arange(1, _LARGEST * _STEPS + 1)
     common = np.gcd(steps, _STEPS)
-    top, bottom = steps // common, _STEPS // common
-    cost = 1.2 + 1.3 * np.log(top) + np.where(bottom == 2, 2.0, 2.6) * np.log(bottom)
-    cost += 0.3 * np.maximum(steps / _STEPS - 2, 0)
-    return np.r_[0, np.minimum(cost, _OFF_LATTICE)]
+    cost = 1.2 + 1.3 * np.log(steps // common) + 0.3 * np.maximum(steps / _STEPS - 2, 0)
+    return np.r_[0, cost + 0.3 * (common < _STEPS), _OFF_LATTICE], np.r_[1, _STEPS // common, 1]
+
+
+def _split(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    index = np.rint(np.abs(values) * _STEPS).astype(int)
+    cost, denominator = _fractions()
+    return cost.take(index, mode="clip"), denominator.take(index, mode="clip")
+
+
+def _denominator_cost(denominator: np.ndarray) -> np.ndarray:
+    return np.where(denominator == 2, 2.0, 2.6) * np.log(denominator)
 
 
 def exponent_cost(values: np.ndarray) -> np.ndarray:
-    """Nats by which each exponent is less likely than 0: 1.2 for ±1, 2.1 for ±2, 2.6 for ±1/2."""
-    return _cost_table().take(np.rint(np.abs(values) * _STEPS).astype(int), mode="clip")
+    """Nats by which each exponent is less likely than 0: 1.2 for ±1, 2.1 for ±2, 2.9 for ±1/2."""
+    cost, denominator = _split(values)
+    return np.minimum(cost + _denominator_cost(denominator), _OFF_LATTICE)
 
 
 def product_cost(exponents: np.ndarray) -> np.ndarray:
-    """The cost of a product of powers, spelt out or as the square or root of a simpler one."""
-    spelt, squared, root = (exponent_cost(exponents * k).sum(axis=-1) for k in (1, 0.5, 2))
-    return np.minimum(spelt, np.minimum(squared + 1.0, root + 1.8))
+    """The cost of a product of powers, spelt out or as the square of a simpler one.
+
+    The exponents share a denominator, which is paid for once.
+    """
+    cost, denominator = _split(np.stack([exponents, exponents / 2]))
+    shared = np.lcm.reduce(denominator, axis=-1, initial=1)
+    spelt, squared = cost.sum(axis=-1) + _denominator_cost(shared)
+    return np.minimum(spelt, squared + 1.0)
 
 
 def snap(values: np.ndarray) -> np.ndarray:
@@ -82,7 +97,7 @@ def simple_points(
         index = int(np.where(open_, variance, np.inf).argmin())
         miss = _CHOICES - points[:, [index]]
         total = cost[:, None] + 0.5 * miss**2 / variance[index] + price(_CHOICES, index)
-        kept = _lowest(total.ravel(), 4 * width)
+        kept = lowest(total.ravel(), 4 * width)
         gain = spread @ spread[index] / variance[index]
         points = points[kept // len(_CHOICES)] + miss.ravel()[kept, None] * gain
         cost = total.ravel()[kept]
@@ -93,12 +108,12 @@ def simple_points(
         for forced in np.flatnonzero(open_ & (np.linalg.norm(allowed, axis=1) < 1e-8)):
             cost += price(points[:, [forced]], int(forced))[:, 0]
             open_[forced] = False
-        kept = _lowest(cost, width)
+        kept = lowest(cost, width)
         points, cost = points[kept], cost[kept]
     return snap(points).reshape(len(points), terms, size)
 
 
-def _lowest(values: np.ndarray, count: int) -> np.ndarray:
+def lowest(values: np.ndarray, count: int) -> np.ndarray:
     """Positions of the lowest values, in order."""
     kept = np.argpartition(values, count)[:count] if len(values) > count else np.arange(len(values))
     return kept[np.argsort(values[kept], kind="stable")]

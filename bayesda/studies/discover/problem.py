@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesda.models.marquardt import Batch, Linearised, Sums, descend
 from bayesda.studies.discover.factors import Factor, Library, tabulate
-from bayesda.studies.discover.lattice import Monomials
+from bayesda.studies.discover.lattice import Monomials, snap
 
 EXPONENT_SD = 2.0  # Prior scale of a free exponent.
 SAMPLE_ROWS = 200  # Enough to race many starts.
@@ -150,6 +150,19 @@ class Problem:
     def term_factors(self) -> np.ndarray:
         """The values of the factors on offer for a term, in the rows used to screen them."""
         return tabulate(self.library.of_terms, self.columns[:SCREEN_ROWS])
+
+    @cached_property
+    def product_factors(self) -> np.ndarray:
+        """The values of the multipliers on offer for a single term, in the sample rows."""
+        return tabulate(self.library.of_products, self.columns[:SAMPLE_ROWS])
+
+    def pinning_zero(self, column: int) -> "Problem":
+        """The same problem with one exponent held at 0. The units must leave it free."""
+        row = self.basis[column]
+        offset = self.offset - self.basis @ row * self.offset[column] / (row @ row)
+        basis = self.basis @ np.linalg.svd(row[None])[2][1:].T
+        basis[np.linalg.norm(basis, axis=1) < 1e-9] = 0
+        return replace(self, offset=snap(offset), basis=basis)
 
     def factor(self, factor: Factor | None) -> np.ndarray:
         """A factor's value in every row."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from bayesda.studies.discover.evidence import POWER_COSTS, Scored, describe
 from bayesda.studies.discover.factors import Factor, tabulate
 from bayesda.studies.discover.lattice import simple_points, snap
 from bayesda.studies.discover.problem import (
+    EXPONENT_SD,
     SAMPLE_ROWS,
     SCREEN_ROWS,
     Law,
@@ -19,18 +21,19 @@ from bayesda.studies.discover.problem import (
 )
 
 
-def single_term(problem: Problem, multiplier: Factor | None = None) -> Law:
+def single_term(
+    problem: Problem, multiplier: Factor | None = None, factor: Factor | None = None
+) -> Law:
     """One free term, by regression of logs weighted away from values lost in additive noise."""
     with np.errstate(all="ignore"):
-        ratio = problem.y / problem.factor(multiplier)
+        ratio = problem.y / problem.factor(multiplier) / problem.factor(factor)
         target = np.nan_to_num(np.log(np.abs(ratio)), posinf=0, neginf=0)
+        sign = -1.0 if np.nansum(np.sign(ratio) * np.abs(problem.y)) < 0 else 1.0
     weighted = problem.design * _log_weights(problem.y) ** 2
     normal = weighted @ problem.design.T + 1e-6 * np.eye(len(weighted))
     theta = np.linalg.solve(normal, weighted @ (target - problem.logs @ problem.offset))
-    sign = np.where(np.nansum(np.sign(ratio) * np.abs(problem.y)) < 0, -1.0, 1.0)
-    law = Law(problem.offset[None], np.zeros(1), sign[None], (True,), (None,), 1.0, multiplier)
-    start = problem.pack([law], Noise(False), 1)[1]._replace(theta=theta[None, None])
-    return problem.unpack([law], start)[0]
+    exponents = problem.offset + EXPONENT_SD * problem.basis @ theta[1:]
+    return Law(exponents[None], theta[:1], np.array([sign]), (True,), (factor,), 1.0, multiplier)
 
 
 def _log_weights(y: np.ndarray) -> np.ndarray:
@@ -38,20 +41,20 @@ def _log_weights(y: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def with_multipliers(problem: Problem) -> list[Law]:
-    """Single terms times the functions that bring the response closest to a power law."""
+def with_multipliers(problem: Problem, factor: Factor | None = None) -> list[Law]:
+    """Single terms, with `factor`, times the functions that best explain what is left."""
     factors, rows = problem.library.of_products, slice(SAMPLE_ROWS)
     y, weight = problem.y[rows], _log_weights(problem.y[rows])
-    ratio = y / tabulate(factors, problem.columns[rows])
+    ratio = y / problem.factor(factor)[rows] / problem.product_factors
     miss = weight * (np.log(np.abs(ratio)) - problem.logs[rows] @ problem.offset)
     miss[:, y == 0] = 0
     span = orthonormal(problem.design[:, rows] * weight)
     miss -= (miss @ span.T) @ span
     wrong_sign = np.minimum((ratio < 0) @ weight**2, (ratio > 0) @ weight**2)
     loss = 0.5 * len(y) * np.log((miss**2).sum(axis=1) + 4 * wrong_sign + 1e-20)
-    loss += [factor.cost for factor in factors]
+    loss += [f.cost for f in factors]
     best = [index for index in np.argsort(loss)[:16] if np.isfinite(loss[index])]
-    return [single_term(problem, factors[index]) for index in best]
+    return [single_term(problem, factors[index], factor) for index in best]
 
 
 def at_random(
@@ -59,25 +62,20 @@ def at_random(
 ) -> list[Law]:
     """Free sums from random starts, with and without a negative term.
 
-    They run over every power or, with `factors`, over the commonest factors of the last term.
+    They run over every power or, with `factors`, over the commonest factors of two terms.
     """
-    shapes: list[tuple[float, Factor | None]]
+    common = problem.library.of_terms[:8]
+    shapes: list[tuple[float, tuple[Factor | None, ...]]]
     if factors:
-        shapes = [(power, f) for f in problem.library.of_terms[:8] for power in (1.0, -1.0, 2.0)]
+        shapes = [(power, (None, f)) for f in common for power in (1.0, -1.0, 2.0)]
+        shapes += [(1.0, pair) for pair in combinations(common[:6], 2)]
     else:
-        shapes = [(power, None) for power in [*POWER_COSTS, 1.0, 1.0, 1.0, -1.0, 2.0, -2.0]]
-    exponents, first = np.tile(problem.offset, (terms, 1)), terms - 1
+        shapes = [(power, (None, None)) for power in [*POWER_COSTS, 1.0, 1.0, 1.0, -1.0, 2.0, -2.0]]
+    exponents, bare = np.tile(problem.offset, (terms, 1)), (None,) * (terms - 2)
     laws = [
-        Law(
-            exponents,
-            np.zeros(terms),
-            np.r_[np.ones(first), sign],
-            (True,) * terms,
-            (*[None] * first, factor),
-            power,
-        )
-        for power, factor in shapes
-        for sign in (1, -1)
+        Law(exponents, np.zeros(terms), signs, (True,) * terms, bare + last, power)
+        for power, last in shapes
+        for signs in (np.ones(terms), np.r_[np.ones(terms - 1), -1])
     ]
     if not laws or not (factors or problem.basis.size):
         return []

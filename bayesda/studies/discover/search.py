@@ -16,6 +16,7 @@ from bayesda.studies.discover.rivals import rivals
 _MIDDLE_ROWS = 1500
 # Prior cost, in nats, of the truth being the best law plus a smooth correction.
 _OTHER_COST = 3.0
+_LONG = 24.0  # Nats. Three terms, one with a cosine, come to about 16.
 CONFIDENT = 0.9
 
 
@@ -37,11 +38,16 @@ class Search:
         parents = self._explore([proposals.single_term(problem)])
         if not self._settled() or not self._pool:
             parents += self._explore(proposals.with_multipliers(problem))
+        if self._pool and not self._settled():
+            firsts = [law.multiplier for law in parents if law.multiplier][:2]
+            self._explore([law for f in firsts for law in proposals.with_multipliers(problem, f)])
+        if max_terms == 1 and self._pool:
+            self._challenge(1)
         for terms in range(2, max_terms + 1):
             if not self._pool:
                 break
             parents = self._grow(sorted(parents, key=self._merit), terms)
-            self._challenge()
+            self._challenge(max_terms)
             best = self.ranked()[0]
             if len(best.law) < terms and (terms > 2 or self.pattern(best) < 0):
                 break
@@ -69,6 +75,14 @@ class Search:
         The probabilities fall short of 1 by the chance that none of the laws is right.
         """
         ranked = self.ranked()
+        # Functions used as mere curve fitting extrapolate badly, and so do terms that chase a
+        # pattern without ending it. Such a law is shown only if it is much the closer.
+        trusted = self.pattern(ranked[0]) < 0
+        modest = [
+            s for s in ranked if len(s.law) < 3 or s.length < _LONG or (s.law.plain and trusted)
+        ]
+        if modest and modest[0].law.scale < 3 * ranked[0].law.scale:
+            ranked = modest
         logs = ranked[0].score - np.array([scored.score for scored in ranked])
         shares = np.exp(logs - ranked[0].score - self.log_evidence())
         merged: dict[Scored, float] = {}
@@ -83,8 +97,18 @@ class Search:
     def log_evidence(self, *, patterns: bool = True) -> float:
         """Of the laws and their corrections, up to a constant that depends on the response."""
         ranked = self.ranked()
-        other = self.pattern(ranked[0]) - ranked[0].score if patterns else -np.inf
-        return float(np.logaddexp.reduce([other, *(-scored.score for scored in ranked)]))
+        scores = np.array([scored.score for scored in ranked])
+        others = [self.pattern(ranked[0]), 1.0 if self._doubtful(ranked[0]) else -np.inf]
+        return float(np.logaddexp.reduce(np.r_[-scores, others[: 2 * patterns] - scores[0]]))
+
+    def _doubtful(self, best: Scored) -> bool:
+        """Whether a law may be only a series that has been carried down to the noise.
+
+        Long laws are so many that some will match any smooth function, and they are too many to
+        count. A true one gives itself away by leaving far less scatter than any shorter law.
+        """
+        shorter = [s.law.scale for s in self._pool.values() if s.length < best.length - 3]
+        return best.length > _LONG and min(shorter, default=np.inf) < 10 * best.law.scale
 
     def _settled(self) -> bool:
         if not self._pool or not self.ranked()[0].law.simple:
@@ -163,12 +187,13 @@ class Search:
         self._round(self._admit(leaders, 5))
         return leaders
 
-    def _challenge(self) -> None:
+    def _challenge(self, terms: int) -> None:
         """Try the short laws that resemble the best, unless that is a bare product."""
         best = self.ranked()[0]
         bare = len(best.law) == 1 and best.law.plain and self._settled()
         if not bare and best not in self._challenged:
-            self._try_simple(rivals(self.problem, best.law, self.noise))
+            fits = self.pattern(best) < 0
+            self._try_simple(rivals(self.problem, best.law, self.noise, terms, fits=fits))
             self._challenged |= {best, self.ranked()[0]}
 
     def _round(self, fitted: Sequence[Scored]) -> None:

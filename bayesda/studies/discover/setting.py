@@ -55,7 +55,7 @@ class Setting:
                 signed |= {text: values} if table.varies(name) else {}
             elif values.all():
                 table = read(table, derive={f"|{name}|": f"abs({text})"})
-                powered[f"|{name}|"] = f"abs({text})"
+                powered[f"|{name}|"] = f"abs({text})" if values.max() > 0 else f"(-{text})"
                 signed |= {f"({text}/abs({text}))": np.sign(values)} if values.max() > 0 else {}
             else:
                 raise BayesdaError(
@@ -66,9 +66,19 @@ class Setting:
             table, powered = read(table, constants={"1": "1"}), {"1": "1"}
 
         # The model refuses too few rows, a constant response and a dimension out of reach.
-        model = replace(asked, predictors=tuple(powered), exclude=None)
+        idle = {
+            name: 0 for name in powered if not (table.units[name].dimension or table.varies(name))
+        }
+        model = replace(asked, predictors=tuple(powered), exclude=None, fixed=idle)
+        notes += [
+            f"{name!r} is a constant without units, so the coefficients absorb it."
+            for name in idle
+            if name in names
+        ]
         prior = model.prepare(table).term_priors[0]  # type: ignore[attr-defined]
-        offset, basis = prior.offset, np.linalg.qr(prior.factor)[0]
+        offset, basis = (
+            np.where(np.abs(a) < 1e-12, 0, a) for a in (prior.offset, np.linalg.qr(prior.factor)[0])
+        )
         columns = np.column_stack([*map(table.si, powered), *signed.values()])
         rows = spread_rows(columns, rng)[:MOST_ROWS]
         if len(rows) < len(table):
@@ -78,7 +88,7 @@ class Setting:
             table.si(response)[rows],
             columns[rows],
             np.array(pure),
-            np.where(np.abs(offset) < 1e-12, 0, offset),
+            offset,
             basis,
             asked.constraint == "hard",
         )
@@ -92,13 +102,13 @@ class Setting:
     def specify(self, law: Law, noise: Noise) -> AdditivePowerLaw:
         """The model that states a law."""
         multiplier, *factors = (
-            f and f.text(self.spellings) for f in (law.multiplier, *law.factors)
+            f.text(self.spellings) if f else None for f in (law.multiplier, *law.factors)
         )
         flip, signs = self.signs(law)
         if flip < 0:
             multiplier = f"-({multiplier})" if multiplier else "-1"
         pins = [
-            {} if free else dict(zip(self.names, row, strict=True))
+            {name: b for name, b in zip(self.names, row, strict=True) if not (free and b)}
             for free, row in zip(law.free, law.exponents.tolist(), strict=True)
         ]
         positive = (self.table.si(self.model.response) > 0).all()

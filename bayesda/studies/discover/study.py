@@ -119,8 +119,9 @@ def discover(
                 "Add rows, or name fewer predictors."
             )
         ranked = search.verdict()
-        best = ranked[0][0]
         verdict = _verdict(search, *ranked[0])
+        best = _sparse(search, ranked[0][0])
+        ranked[0] = best, ranked[0][1]
         listed = _shortlist(search, ranked)
         if verdict == "violated":  # Nearly all the probability lies outside the valid laws.
             listed = [(scored, 0.0) for scored, _ in listed]
@@ -135,7 +136,7 @@ def discover(
             setting.specify(best.law, search.noise),
             setting.table,
             _noise(setting, search),
-            stated and judge(writer, search, stated),
+            judge(writer, search, stated) if stated else None,
             notes,
             {"sampler": sampler, "draws": draws, "chains": chains, "random_seed": seed},
         )
@@ -175,8 +176,24 @@ def _violated(search: Search, best: Scored) -> bool:
     return False
 
 
+def _sparse(search: Search, best: Scored) -> Scored:
+    """Drop from a law's free terms each column that none of them needs."""
+    problem = search.problem
+    for column in range(len(problem.offset)):
+        free = np.flatnonzero(best.law.free)
+        spread = np.sqrt(best.cov[free, 1 + column, free, 1 + column])
+        idle = (np.abs(best.law.exponents[free, column]) < Z_99 * spread).all()
+        if len(free) and idle and np.linalg.norm(problem.basis[column]) > 1e-9:
+            fewer = problem.pinning_zero(column)
+            for law in fewer.fit([best.law], search.noise):
+                scored = score(fewer, law, search.noise)
+                if scored and law.loss < best.law.loss + 2 + len(free):
+                    problem, best = fewer, replace(scored, score=best.score)
+    return best
+
+
 def _patterned(search: Search) -> bool:
-    return search.pattern(search.ranked()[0]) > 0
+    return search.pattern(search.verdict()[0][0]) > 0
 
 
 def _shortlist(search: Search, ranked: list[tuple[Scored, float]]) -> list[tuple[Scored, float]]:
