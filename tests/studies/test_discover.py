@@ -110,7 +110,8 @@ def test_typos_do_not_hide_the_law():
     data["y [mol/s]"][:4] *= [10, 100, 0.1, 10]
     found = bd.discover(data, "y", random_seed=0)
     assert found.exact and same(found.laws["expression"][0], truth, data)
-    assert found.model.noise == "student"
+    assert "heavy tails" in found.noise
+    assert found.best.variables["sigma"].mean() < 0.015
 
 
 def test_an_arbitrary_coefficient_is_not_shown_as_a_constant():

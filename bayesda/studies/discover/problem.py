@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -73,12 +72,19 @@ class Law:
 
     def without(self, term: int) -> "Law":
         """The same law less one term."""
-        kept = np.arange(len(self)) != term
-        arrays = (self.exponents[kept], self.levels[kept], self.signs[kept])
-        free, factors = tuple(compress(self.free, kept)), tuple(compress(self.factors, kept))
-        if len(free) > 1:
-            return Law(*arrays, free, factors, self.power, self.multiplier)
-        return Law(*arrays, free, (None,), 1.0, self.multiplier or factors[0])
+        law = self._take([k for k in range(len(self)) if k != term])
+        if len(law) > 1:
+            return law
+        return replace(law, factors=(None,), power=1.0, multiplier=law.multiplier or law.factors[0])
+
+    def ordered(self) -> "Law":
+        """The same law with its terms in a standard order: added ones first, then by exponents."""
+        return self._take(np.lexsort([*-self.exponents.round(6).T[::-1], -self.signs]).tolist())
+
+    def _take(self, terms: list[int]) -> "Law":
+        arrays = {name: getattr(self, name)[terms] for name in ("exponents", "levels", "signs")}
+        free, factors = zip(*((self.free[k], self.factors[k]) for k in terms), strict=True)
+        return replace(self, **arrays, free=free, factors=factors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -245,7 +245,7 @@ class Search:
         if self._pool and len(self.problem) > _MIDDLE_ROWS:
             target = min([target, *map(self._merit, self._incumbent())])
         close = [laws[0], *(law for law in laws[1:count] if self._merit(law) < target + 20)]
-        fitted = self.problem.fit(close, self.noise, steps=12)
+        fitted = [law.ordered() for law in self.problem.fit(close, self.noise, steps=12)]
         if not self.problem.basis.size:  # The units leave nothing to fit but coefficients.
             fitted = [law.loosened([False] * len(law)) for law in fitted]
         admitted = [s for law in fitted if (s := score(self.problem, law, self.noise))]

@@ -122,7 +122,7 @@ class Setting:
             fixed=pins if any(pins) else None,
             factors=factors if any(factors) else None,
             multiplier=multiplier,
-            noise="student" if noise.robust else "normal",
+            noise="auto" if noise.robust else "normal",
             noise_scale="log" if noise.log and positive else "linear",
         )
 
