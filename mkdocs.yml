@@ -1,0 +1,50 @@
+site_name: bayesda
+site_description: Bayesian dimensional analysis on PyMC and ArviZ
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warnings: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+nav:
+  - index.md
+  - Guides:
+      - fit.md
+      - check.md
+      - sensitivity.md
+      - sums.md
+      - discover.md
+      - laboratory.md
+      - boxcox.md
+      - distributions.md
+      - pymc.md
+      - plots.md
+  - Methods:
+      - methods/models.md
+      - methods/inference.md
+      - methods/check.md
+      - methods/boxcox.md
+      - methods/distributions.md
+  - Reference:
+      - api.md
+      - cli.md
+      - input.md
+      - saved-fits.md
+      - figures.md
