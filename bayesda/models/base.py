@@ -244,7 +244,7 @@ def require_rows(table: Table, response: str, least: int = 3) -> None:
     """Refuse data that are too few, or whose response never changes."""
     if len(table) < least:
         raise BayesdaError(
-            f"Only {len(table)} complete rows are left, and a fit needs at least {least}. "
+            f"A fit needs at least {least} complete rows, and these data have {len(table)}. "
             "Add rows, or leave out the columns that have gaps."
         )
     if not table.varies(response):

@@ -41,8 +41,8 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     """Return the `noise` and `blunders` options that a linear model's residuals call for.
 
     The noise is Student-t where heavy tails fit clearly better. Blunders are added where a few
-    gross errors fit better still, since those alone would fatten the tails of every interval.
-    Coefficients come from a selection of the rows, but every row is scored.
+    gross errors, one by a factor of 2 or more, fit better still: those alone would fatten the
+    tails of every interval. Coefficients come from some of the rows, but all are scored.
     """
     count, some = len(target), thinned(len(target))
     plain, _, rank, _ = np.linalg.lstsq(design[some], target[some], rcond=1e-10)
@@ -64,7 +64,7 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     if best < needed:
         return normal
     gross = misses > _GROSS * np.median(misses)
-    if not 0 < gross.mean() < _MOST_BLUNDERS:
+    if not 0 < gross.mean() < _MOST_BLUNDERS or misses.max() < np.log(2):
         return {"noise": "student", "blunders": False}
     sound = np.flatnonzero(~gross)
     misses, densities = student(_DEGREES[-1], sound[thinned(len(sound))])

@@ -26,6 +26,7 @@ from bayesda.models.law.graph import LawGraph
 from bayesda.models.law.ordering import joint_inputs
 from bayesda.models.noise import Noise
 from bayesda.models.predictive import Chance, Predictive
+from bayesda.models.robust import thinned
 from bayesda.models.support import outside
 
 if TYPE_CHECKING:
@@ -105,6 +106,12 @@ class LawProblem(Problem):
     def centred(self) -> np.ndarray:
         """The fitted rows' features, centred, and exactly zero where they never vary."""
         return self._centring[1]
+
+    def unseen(self, basis: np.ndarray) -> np.ndarray:
+        """Return the combinations of some moves of the coefficients that change no fitted row."""
+        moved = self.centred[thinned(len(self.centred))] @ basis
+        strengths, axes = np.linalg.eigh(moved.T @ moved / len(moved))
+        return axes[:, strengths < 1e-10]
 
     @cached_property
     def scaling(self) -> tuple[float, float]:

@@ -104,7 +104,7 @@ class LawSpec(ModelSpec):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PowerLaw(LawSpec):
-    r"""One power law, :math:`y = c \prod_i x_i^{\beta_i}`, under a dimensional constraint.
+    """One power law, ``y = c * x1^b1 * x2^b2 * ...``, under a dimensional constraint.
 
     The exponents have the dual-basis prior of Shen and Lin, *A Conjugate Model for Dimensional
     Analysis*. With noise on the log scale, the law describes the median response.
@@ -154,9 +154,9 @@ class PowerLaw(LawSpec):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AdditivePowerLaw(LawSpec):
-    r"""A blend of power laws, :math:`y = F_0 (\sum_j s_j F_j T_j^m)^{1/m}`.
+    """A blend of power laws, ``y = F_0 * (sum of s_j * F_j * T_j^m)^(1/m)``.
 
-    Each term :math:`T_j` is a power law with the response's dimension. ``power=1`` is Shen and
+    Each term ``T_j`` is a power law with the response's dimension. ``power=1`` is Shen and
     Lin's additive model; other powers give Churchill and Usagi's blend. It takes the options of
     `PowerLaw`, where `fixed` may be a list with one dict a term, and these.
 
@@ -170,9 +170,9 @@ class AdditivePowerLaw(LawSpec):
         The blending power m. A positive one follows the largest term, a negative one the smallest.
         ``"infer"`` tries both signs; ``"positive"`` and ``"negative"`` infer its size only.
     factors
-        For each term, None or a dimensionless expression :math:`F_j` such as ``"cos(theta)"``.
+        For each term, None or a dimensionless expression ``F_j`` such as ``"cos(theta)"``.
     multiplier
-        A dimensionless expression :math:`F_0` that multiplies the whole law.
+        A dimensionless expression ``F_0`` that multiplies the whole law.
 
     Examples
     --------

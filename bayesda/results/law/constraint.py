@@ -27,14 +27,12 @@ def _freedom(problem: LawProblem, index: int, constraint: str) -> np.ndarray:
 
 def sources(problem: LawProblem, index: int) -> dict[str, str]:
     """Say of each of a term's exponents and slopes what fixes it."""
-    features = problem.centred[thinned(len(problem.table))]
     constraint = "free" if problem.spec.constraint == "free" else "hard"
     allowed, anything = _freedom(problem, index, constraint), _freedom(problem, index, "free")
 
     def unseen(basis: np.ndarray) -> np.ndarray:
-        """How much of each coefficient lies along directions that the data do not vary in."""
-        strengths, axes = np.linalg.eigh(basis.T @ (features.T @ features) @ basis / len(features))
-        return np.sum((basis @ axes[:, strengths < 1e-10]) ** 2, axis=1) > 1e-8
+        """Whether each coefficient moves along directions that the data do not vary in."""
+        return np.sum((basis @ problem.unseen(basis)) ** 2, axis=1) > 1e-8
 
     tests: list[Any] = [
         [name in problem.spec.pins(index) for name in problem.features],

@@ -11,7 +11,13 @@ import numpy as np
 from bayesda.dimensions.groups import PiGroup, pi_groups
 from bayesda.results.description import Description
 from bayesda.results.law import constraint, terms
-from bayesda.results.law.equation import law_problem, term_draws, to_sympy, write_sides
+from bayesda.results.law.equation import (
+    law_problem,
+    log_coefficients,
+    term_draws,
+    to_sympy,
+    write_sides,
+)
 from bayesda.results.notation import Notation
 
 if TYPE_CHECKING:
@@ -54,7 +60,7 @@ class LawDescription(Description):
 
     def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
         problem, variables, shown = self.problem, self.fit.variables, {}
-        coefficients = term_draws(self.fit)[1]
+        levels, coefficients, _ = term_draws(self.fit)
         hard = self.spec.constraint == "hard"
         for j in range(self.spec.size):
             index = [str(j)] if self.spec.size > 1 else []
@@ -65,16 +71,17 @@ class LawDescription(Description):
                     coefficients[:, j, k],
                     sources[name],
                 )
-            for name, remark in (
-                (
-                    "coefficient",
-                    "dimensionless: the same in any consistent units" if hard else "in SI",
-                ),
-                ("weight", "share of rows" if problem.is_mixture else "share at the data's centre"),
-            ):
-                if name == "coefficient" or index:
-                    draws = variables[name].reshape(len(coefficients), -1)[:, j]
-                    shown[f"{name}[{j}]" if index else name] = (draws, remark)
+            tag = f"[{j}]" if index else ""
+            logs = log_coefficients(problem, levels[:, j], coefficients[:, j])
+            remark = "dimensionless: the same in any consistent units" if hard else "in SI"
+            if logs.std() < 1:
+                draws = variables["coefficient"].reshape(len(logs), -1)[:, j]
+                shown[f"coefficient{tag}"] = (draws, remark)
+            else:  # A mean over many decades would say nothing.
+                shown[f"log10 coefficient{tag}"] = (logs / np.log(10), remark)
+            if index:
+                remark = "share of rows" if problem.is_mixture else "share at the data's centre"
+                shown[f"weight{tag}"] = (variables["weight"][:, j], remark)
         if isinstance(problem.power, str):
             shown["power"] = (variables["power"], "blending power")
         shown |= self.noise_parameters()

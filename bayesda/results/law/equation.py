@@ -46,6 +46,12 @@ def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
     problem = law_problem(fit)
     levels, coefficients, power = term_draws(fit)
     mean, split = coefficients.mean(axis=0), len(problem.predictors)
+    if not problem.spec.priors:
+        # Where the data do not vary, the mean is the prior's; the draws add only noise to it.
+        for row, prior in zip(mean, problem.term_priors, strict=True):
+            unseen = problem.unseen(prior.factor)
+            z = np.linalg.lstsq(prior.factor, row - prior.mean)[0]
+            row -= prior.factor @ unseen @ (unseen.T @ z)
     mean[:, :split] = np.vectorize(rounding, otypes=[float])(mean[:, :split])
     blend = rounding(power.mean()) if isinstance(problem.power, str) else float(problem.power)
     law = Estimate(levels.mean(axis=0), mean, blend)
@@ -63,9 +69,11 @@ def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
     return replace(law, levels=refit.x)
 
 
-def _log_coefficients(problem: LawProblem, law: Estimate) -> np.ndarray:
+def log_coefficients(
+    problem: LawProblem, levels: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
     """Return the logarithm of each term's coefficient in SI."""
-    return np.log(problem.inputs["size"]) + law.levels - law.coefficients @ problem.inputs["centre"]
+    return np.log(problem.inputs["size"]) + levels - coefficients @ problem.inputs["centre"]
 
 
 def write_sides(fit: Fit, notation: Notation) -> list[str]:
@@ -75,7 +83,9 @@ def write_sides(fit: Fit, notation: Notation) -> list[str]:
     # A given blending power is multiplied into the terms, as in (a x + b / x)^(1/2).
     inner = 1.0 if plain or isinstance(problem.power, str) else float(problem.power)
     law, terms = point_law(fit, lambda value: n.round(value * inner) / inner), []
-    for log_coefficient, row in zip(_log_coefficients(problem, law), law.coefficients, strict=True):
+    for log_coefficient, row in zip(
+        log_coefficients(problem, law.levels, law.coefficients), law.coefficients, strict=True
+    ):
         pieces = []
         for name, value, centre in zip(
             problem.features, row, problem.inputs["centre"], strict=True
@@ -136,7 +146,7 @@ def to_sympy(fit: Fit) -> Any:
             ),
         )
         for log_coefficient, row in zip(
-            _log_coefficients(problem, law), law.coefficients, strict=True
+            log_coefficients(problem, law.levels, law.coefficients), law.coefficients, strict=True
         )
     ]
     if problem.is_mixture:
