@@ -16,7 +16,8 @@ from bayesda.studies.discover.rivals import rivals
 _MIDDLE_ROWS = 1500
 # Prior cost, in nats, of the truth being the best law plus a smooth correction.
 _OTHER_COST = 3.0
-_LONG = 24.0  # Nats. Three terms, one with a cosine, come to about 16.
+# Lengths of laws in nats. A cosine costs about 4, and three terms with one cosine about 16.
+_SHORT, _LONG = 8.0, 24.0
 CONFIDENT = 0.9
 
 
@@ -30,6 +31,7 @@ class Search:
         self._pool: dict[tuple, Scored] = {}
         self._refined: set[Scored] = set()
         self._challenged: set[Scored] = set()
+        self._costs: dict[tuple, float] = {}
         self._patterns: dict[Scored, float] = {}
 
     def run(self, max_terms: int) -> "Search":
@@ -120,8 +122,12 @@ class Search:
         leaders: list[Law] = []
         self._extend_simple(terms)
         for starts in self._starts(parents, leaders, terms):
-            best = self.ranked()[0].law
-            if self._settled() and best.plain and (leaders or len(best) < terms):
+            best = self.ranked()[0]
+            plain, tried = best.law.plain, bool(leaders)
+            enough = (plain and len(best.law) < terms) or (
+                tried and (plain or best.length < _SHORT)
+            )
+            if enough and self._settled():
                 break
             leaders += self._explore(starts())
             self._refine(terms)
@@ -281,7 +287,9 @@ class Search:
 
     def _merit(self, law: Law) -> float:
         """A rough score, for laws of one length fitted to the same rows."""
-        return law.loss + describe(self.problem, law)[0]
+        if law.form not in self._costs:
+            self._costs[law.form] = describe(self.problem, law)[0]
+        return law.loss + self._costs[law.form]
 
     def _leaders(
         self, laws: Sequence[Law], count: int, *, of_a_form: int = 1, margin: float = np.inf
