@@ -19,7 +19,7 @@ _SAME = (
     *("predictors", "terms", "signs", "power", "components", "derive", "where", "decimal"),
     *("sheet", "sampler", "draws", "chains", "shift", "families", "ci_prob", "max_terms"),
     *("goal", "threshold", "rounding", "censored_below", "censored_above", "truncated_below"),
-    *("truncated_above", "censored", "repeat", "hypothesis"),
+    *("truncated_above", "censored", "repeat", "hypothesis", "blunders"),
 )
 _OPTIONS = {name: f"--{name[:-1]}" for name in _PLURALS} | {
     name: f"--{name.replace('_', '-')}" for name in _SAME

@@ -45,6 +45,7 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
         "constraint": arguments.constraint or "hard",
         "tolerance": arguments.tolerance,
         "noise_scale": arguments.noise_scale,
+        "blunders": arguments.blunders,
         "group": arguments.group,
         "fixed": values.by_name("--fixed", arguments.fixed),
         "errors": values.by_name("--error", arguments.error),
@@ -74,6 +75,8 @@ def _fit_and_check(
     model: LawSpec, table: Table, arguments: Namespace
 ) -> tuple[Fit, DimensionCheck | None, Comparison | None]:
     """Return the fit to lead with, its check, and the ranking of term counts if there is one."""
+    from bayesda.results.law.equation import law_problem
+
     options, searching = sampling(arguments), "auto" in (arguments.terms, arguments.components)
 
     def fit(model: LawSpec) -> tuple[Fit, Comparison | None]:
@@ -89,7 +92,8 @@ def _fit_and_check(
         return chosen, bayesda.check_dimensions(chosen, **options) if checked else None, ranking
     if not searching:
         check = bayesda.check_dimensions(model, table, **options)
-        chosen, wanted = check.fit, replace(model, constraint=check.fit.model.constraint)
+        chosen = check.fit
+        wanted = replace(model, constraint=law_problem(chosen).spec.constraint)
         # The check does not wait for NUTS on a sum, and sets aside priors on the constraint.
         hurried = model.size > 1 and chosen.sampler == "population" and not chosen.draws.converged
         if (hurried and arguments.sampler == "auto") or chosen.model != wanted:

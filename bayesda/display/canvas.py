@@ -120,7 +120,7 @@ def limit_view(axis: Axis, values: np.ndarray, margin: float = 0.08) -> None:
 def dots(ax: Axes, x: Any, y: Any, *, among: int | None = None, **style: Any) -> None:
     """Plot rows as points, smaller and fainter the more there are (`among`, or as many as `x`)."""
     count = among or len(x)
-    defaults = {
+    defaults: dict[str, Any] = {
         "color": DATA,
         "markersize": np.interp(np.log10(count), [1.5, 4], [4.5, 1.5]),
         "alpha": np.interp(np.log10(count), [2, 5], [0.85, 0.08]),
@@ -140,7 +140,8 @@ def spread_ranks(count: int, most: int = 600) -> np.ndarray:
 
 def band(ax: Axes, x: Any, lower: Any, upper: Any, **style: Any) -> None:
     """Shade an interval."""
-    ax.fill_between(x, lower, upper, linewidth=0, **{"color": LAW, "alpha": 0.16} | style)
+    style = {"color": LAW, "alpha": 0.16, **style}
+    ax.fill_between(x, lower, upper, linewidth=0, **style)
 
 
 def legend(ax: Axes, columns: int = 3, *, width: int = _LEGEND_WIDTH) -> None:

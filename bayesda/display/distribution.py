@@ -43,7 +43,7 @@ def plot_distribution(
     >>> bd.plot_distribution(fit).axes[0].get_xlabel()
     'height [ft]'
     """
-    fit = getattr(result, "fit", result)
+    fit = result.fit if isinstance(result, DistributionSelection) else result
     problem = problem_of(fit)
     if isinstance(result, DistributionSelection):
         figure = canvas.new_figure(figure, 10, 6.4)
@@ -101,7 +101,7 @@ def _draw_histogram(
 
 
 def _draw_quantiles(ax: Axes, curves: Curves, recording: Recording, header: str, log: bool) -> None:
-    rows, body = len(recording.points), np.sum(recording.points <= recording.threshold)
+    rows, body = len(recording.points), int(np.sum(recording.points <= recording.threshold))
     ranks = body + canvas.spread_ranks(rows - body, _MOST_QUANTILES)
     # The share of the population below the k-th of n values has a beta distribution.
     shares = np.vstack([(ranks + 0.5) / rows, betaincinv(ranks + 1, rows - ranks, _TAILS[:, None])])

@@ -78,8 +78,8 @@ def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
         canvas.dots(ax, x, y, label="data")
     if len(missed := np.flatnonzero(np.isin(fit.data.rows, fit.outliers().index))):
         named = fit.data.describe_rows(missed) if len(missed) <= 3 else f"{len(missed):,} rows"
-        ring = {"marker": "o", "markersize": 9, "fillstyle": "none", "color": canvas.ALARM}
-        ax.plot(x[missed], y[missed], linestyle="", label=f"outliers: {named}", **ring)
+        label = f"outliers: {named}"
+        ax.plot(x[missed], y[missed], "o", ms=9, fillstyle="none", c=canvas.ALARM, label=label)
 
 
 def term_curves(fit: Fit, view: View, tail: float) -> list[np.ndarray]:
@@ -135,7 +135,8 @@ def _draw_agreement(ax: Axes, fit: Fit, tail: float) -> tuple[np.ndarray, np.nda
     bins = np.array_split(places, np.clip(len(some) // 8, 2, 20))
     centres = [np.median(part[:, 0]) for part in bins]
     reaches = np.array([np.median(part[:, 1:] - part[:, :1], axis=0) for part in bins])
-    path = np.linspace(*scale.transform(np.array([np.nanmin(x), np.nanmax(x)])), 100)
+    first, last = scale.transform(np.array([np.nanmin(x), np.nanmax(x)]))
+    path = np.linspace(first, last, 100)
     diagonal, lower, upper = (
         scale.inverted().transform(path + reach)
         for reach in (0, *(np.interp(path, centres, side) for side in reaches.T))

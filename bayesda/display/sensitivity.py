@@ -30,7 +30,7 @@ def plot_sensitivity(path: xr.Dataset, *, figure: Figure | None = None) -> Figur
     shown = [name for name in ("exponent", "slope", "dimension_gap") if name in path]
     scores = ["elpd_diff", *["log_evidence"] * bool(path["log_evidence"].notnull().any())]
     figure = canvas.new_figure(figure, 9, 6)
-    above, below = figure.subfigures(2, 1, height_ratios=[3, 2])
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[3, 2])[:, 0]
     tolerance, level = path["tolerance"].to_numpy(), canvas.percent(path.attrs["ci_prob"])
     marker = "o" if len(tolerance) < 8 else ""
 
