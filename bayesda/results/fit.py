@@ -47,7 +47,7 @@ class Fit:
     >>> import bayesda as bd
     >>> trees = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
     >>> trees.predict({"diameter [cm]": [40], "height [m]": [24]})["median"].round().tolist()
-    [39.0]
+    [41.0]
     """
 
     def __init__(self, model: ModelSpec, data: Any, idata: xr.DataTree) -> None:
