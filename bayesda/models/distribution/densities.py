@@ -108,9 +108,12 @@ def student(nu: Tensor) -> Density:
 
 def log_gamma(shape: Tensor) -> Density:
     """Return the distribution of the logarithm of a gamma variable of scale 1."""
+    # Measured from the mode, and with Stirling's series, so that a huge shape loses no digits.
+    stirling = pt.log(shape) / 2 - _LOG_ROOT_TAU - 1 / (12 * shape)
+    peak = pt.switch(shape > 1e3, stirling, shape * (pt.log(shape) - 1) - pt.gammaln(shape))
 
     def logp(z: Tensor) -> Tensor:
-        return shape * z - pt.exp(z) - pt.gammaln(shape)
+        return peak + shape * (z - pt.log(shape) - pt.expm1(z - pt.log(shape)))
 
     def tail(integral: Callable[[Tensor, Tensor], Tensor]) -> Curve:
         return lambda z: _log_or(
@@ -122,9 +125,11 @@ def log_gamma(shape: Tensor) -> Density:
 
 def log_burr(tail: Tensor) -> Density:
     """Return the distribution whose survival function is ``(1 + exp(z)) ** -tail``."""
-    return _from_survival(
-        lambda z: z + pt.log(tail) - (tail + 1) * log_add(z, 0), lambda z: -tail * log_add(z, 0)
-    )
+
+    def logsf(z: Tensor) -> Tensor:
+        return -tail * log_add(z, 0)
+
+    return _from_survival(lambda z: pt.log(tail) - log_add(-z, 0) + logsf(z), logsf)
 
 
 def inverse_gaussian(mu: Tensor, shape: Tensor) -> Density:

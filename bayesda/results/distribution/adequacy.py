@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 from scipy.special import bdtr, bdtrc, ndtri, pdtrc, xlogy
 
 from bayesda.models.distribution.recording import Recording
@@ -128,16 +129,15 @@ def check(fit: Fit) -> Adequacy:
 
 def _extents(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """Return the interval in SI that each distinct uncensored value stands for."""
-    values, _, counts = recording.distinct[0]
+    values = recording.distinct[0][0]
     if recording.step:
         rows = recording.encode(values, np.zeros(len(values), int))
         return values - rows["below"], values + rows["above"]
     readings = recording.unit.from_si(values)
     gaps = np.diff(readings)
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    width = recording.resolution or np.where(
-        counts > 1, nearest, np.minimum(nearest, np.median(gaps))
-    )
+    usual = median_filter(np.append(gaps, gaps[-1]), 9, mode="mirror")
+    width = recording.resolution or np.minimum(nearest, usual)
     return recording.unit.to_si(readings - width / 2), recording.unit.to_si(readings + width / 2)
 
 
@@ -223,7 +223,7 @@ def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[
 
 
 def _heaps(recording: Recording, curves: Curves, low: np.ndarray, high: np.ndarray) -> pd.DataFrame:
-    """Return the values that are far commoner than the fit says, and than the values beside them."""
+    """Return the values that are far commoner than the fit says, and than their neighbours."""
     values, _, counts = recording.distinct[0]
     beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
     suspects = np.flatnonzero((counts >= 4) & (counts > 1.5 * beside))

@@ -136,7 +136,7 @@ class Curves:
             "density": self.evaluate("logp", values) * slope,
             "cdf": 1 - self.evaluate("logsf", values),
         }
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name, draws in curves.items():
             _, lower, upper = np.quantile(draws, _levels(ci_prob), axis=0)
             columns |= {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
@@ -198,7 +198,7 @@ class Curves:
 
 
 def _nudged(values: np.ndarray) -> np.ndarray:
-    """Raise values by the error of a unit conversion, so that an equal value does not exceed them."""
+    """Raise values by the error of a unit conversion, so that an equal value is not above."""
     return values + 1e-12 * np.abs(values)
 
 

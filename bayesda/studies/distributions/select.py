@@ -17,6 +17,7 @@ from bayesda.inference.blocks import working
 from bayesda.models import options
 from bayesda.models.distribution.catalogue import BUILT_IN, default_families
 from bayesda.models.distribution.problem import DistributionProblem
+from bayesda.models.distribution.recording import Recording
 from bayesda.models.distribution.spec import Distribution, Limit
 from bayesda.models.priors import PriorMap
 from bayesda.results import criteria
@@ -30,7 +31,8 @@ from bayesda.studies.distributions.stacking import stack
 from bayesda.studies.parallel import map_seeded
 
 _IN_REACH = 6.0  # A family this close to the top, or within two standard errors, is a contender.
-# One wild value inflates a gap's standard error along with the gap. No gap this wide is a tie.
+# One wild value inflates a gap's standard error along with the gap, and can earn a poor family some
+# weight. So a family this far behind is neither tied nor stacked.
 _DECISIVE = 25.0
 
 
@@ -138,10 +140,11 @@ def select_distribution(
             reasons = " ".join(f"{name}: {reason}" for name, reason in excluded.items())
             raise BayesdaError(f"None of the families could be fitted. {reasons}")
         notes = _refit_contenders(fits, scores) if criterion == "loo" else []
-        order = np.lexsort((recording.points, recording.sides))
-        weights = stack([score.elpd_i.to_numpy() for score in scores.values()], order)
-        ranked = rank(fits, criterion, scores=scores, weights=dict(zip(fits, weights, strict=True)))
-        tied = tuple(name for name in ranked.tied if ranked.table["elpd_diff"][name] > -_DECISIVE)
+        top = max(score.elpd for score in scores.values())
+        close = {name: fits[name] for name in fits if scores[name].elpd > top - _DECISIVE}
+        weights = dict.fromkeys(fits, 0.0) | _weights(close, scores, recording)
+        ranked = rank(fits, criterion, scores=scores, weights=weights)
+        tied = tuple(name for name in ranked.tied if name in close)
         by_size = sorted(tied, key=lambda name: len(problem_of(fits[name]).family.free))
         best = next((name for name in by_size if adequacy_of(fits[name]).adequate), by_size[0])
     notes = [*recording_notes(recording), *ranked.notes, *notes]
@@ -167,7 +170,15 @@ def _fit_and_score(
         return f"It collapses onto the repeated value {problem.recording.show(tie)}."
     if len(lost := np.flatnonzero(~np.isfinite(score.elpd_i.to_numpy()))):
         return f"It gives no probability to {fit.data.describe_rows(lost)}."
-    return fit, score
+    return fit, _slim(score)
+
+
+def _slim(score: Any) -> Any:
+    """Return a score with only what ranking needs, which ArviZ copies for every family."""
+    kept = {"elpd_i": score.elpd_i.drop_vars("row")}
+    if score.pareto_k is not None:
+        kept |= {"pareto_k": score.pareto_k.drop_vars("row").astype("float32"), "p_loo_i": None}
+    return replace(score, **kept)
 
 
 def _spiked_tie(fit: Fit) -> float | None:
@@ -191,13 +202,25 @@ def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[s
     for name in sorted(scores, key=lambda name: -scores[name].elpd):
         if top is not None:
             gaps = top.elpd_i.to_numpy() - scores[name].elpd_i.to_numpy()
-            if gaps.sum() > max(_IN_REACH, 2 * np.sqrt(len(gaps) * gaps.var())):
+            if gaps.sum() > np.clip(2 * np.sqrt(len(gaps) * gaps.var()), _IN_REACH, _DECISIVE):
                 continue
         if scores[name].warning:
             with warnings.catch_warnings(action="ignore", category=BayesdaWarning):
-                scores[name] = fits[name].loo()
+                scores[name] = _slim(fits[name].loo())
         if scores[name].warning:
             notes.append(f"The score of {name} is too hopeful: single rows sway its fit.")
         if top is None or scores[name].elpd > top.elpd:
             top = scores[name]
     return notes
+
+
+def _weights(
+    fits: Mapping[str, Fit], scores: Mapping[str, Any], recording: Recording
+) -> dict[str, float]:
+    """Stack some fits. Where NUTS has left one without an evidence, their scores stand in."""
+    evidence = [fit.log_evidence for fit in fits.values() if fit.log_evidence is not None]
+    if len(evidence) < len(fits):
+        evidence = [scores[name].elpd for name in fits]
+    order = np.lexsort((recording.points, recording.sides))
+    by_row = [scores[name].elpd_i.to_numpy() for name in fits]
+    return dict(zip(fits, stack(by_row, evidence, order), strict=True))

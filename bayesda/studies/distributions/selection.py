@@ -48,7 +48,7 @@ class DistributionSelection(Comparison):
 
     @property
     def adequate(self) -> bool:
-        """Whether the best family could have produced the data. If not, none of the top ones can."""
+        """Whether the best family could have produced the data. If not, no tied one could."""
         return self.check.adequate
 
     @property

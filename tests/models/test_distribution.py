@@ -1,0 +1,281 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import integrate, special, stats
+
+import bayesda as bd
+from bayesda.inference.batch import Target
+from bayesda.models.distribution.problem import at_points
+from bayesda.models.distribution.recording import lattice_step
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fails the predictive checks")
+
+rng = np.random.default_rng
+G = rng(3).gamma(3, 2, 300)
+SCIPY = {
+    "normal": ({"mu": 5, "sigma": 2}, stats.norm(5, 2)),
+    "lognormal": ({"mu": 1, "sigma": 0.6}, stats.lognorm(0.6, scale=np.e)),
+    "gamma": ({"shape": 3, "scale": 2}, stats.gamma(3, scale=2)),
+    "weibull": ({"shape": 1.7, "scale": 6}, stats.weibull_min(1.7, scale=6)),
+    "exponential": ({"scale": 4}, stats.expon(scale=4)),
+    "pareto": ({"shape": 2, "scale": 0.5}, stats.pareto(2, scale=0.5)),
+    "lomax": ({"shape": 3, "scale": 9}, stats.lomax(3, scale=9)),
+    "loglogistic": ({"shape": 3, "scale": 5}, stats.fisk(3, scale=5)),
+    "burr": ({"tail": 2, "shape": 3, "scale": 5}, stats.burr12(3, 2, scale=5)),
+    "inverse_gamma": ({"shape": 3, "scale": 9}, stats.invgamma(3, scale=9)),
+    "inverse_gaussian": ({"mu": 6, "shape": 12}, stats.invgauss(0.5, scale=12)),
+    "student_t": ({"nu": 4, "mu": 5, "sigma": 2}, stats.t(4, 5, 2)),
+    "laplace": ({"mu": 5, "scale": 2}, stats.laplace(5, 2)),
+    "logistic": ({"mu": 5, "scale": 2}, stats.logistic(5, 2)),
+    "gumbel": ({"mu": 5, "scale": 2}, stats.gumbel_r(5, 2)),
+    "gev": ({"shape": -0.2, "mu": 5, "scale": 2}, stats.genextreme(0.2, 5, 2)),
+}
+
+
+def one_draw(values):
+    return {name: np.array([float(value)]) for name, value in values.items()}
+
+
+def likelihood(model, data, values):
+    problem = model.prepare(data)
+    return Target(problem).pointwise(one_draw(values), problem.rows)[:, 0]
+
+
+def fitted(family, values, header="x", **options):
+    return bd.fit(bd.Distribution("x", family, **options), {header: values}, random_seed=1)
+
+
+def medians(fit, *names):
+    return [np.median(fit.variables[name]) for name in names]
+
+
+@pytest.mark.parametrize("family", SCIPY)
+def test_density_and_survival_match_scipy_in_si(family):
+    values, truth = SCIPY[family]
+    x = np.array([0.2, 0.7, 3, 5, 9, 14, 40])
+    target = Target(bd.Distribution("x", family).prepare({"x [mm]": G}))
+    outputs = target.outputs(one_draw(values), at_points(x / 1000))
+    np.testing.assert_allclose(outputs["logp"][0], truth.logpdf(x) + np.log(1000), rtol=1e-9)
+    np.testing.assert_allclose(outputs["logsf"][0], truth.logsf(x), rtol=1e-8, atol=1e-13)
+
+
+@pytest.mark.parametrize("family", ["normal_mixture", "lognormal_mixture", "polynomial"])
+def test_flexible_densities_are_normalised_and_agree_with_their_cdf(family):
+    fit = fitted(family, G)
+    x = np.linspace(-30, 150, 36001)
+    draw = {name: draws[:1] for name, draws in fit.draws.values.items()}
+    density = np.exp(fit.target.outputs(draw, at_points(x))["logp"][0])
+    areas = integrate.cumulative_trapezoid(density, x, initial=0)
+    survival = np.exp(fit.target.outputs(draw, at_points(x[::200]))["logsf"][0])
+    assert areas[-1] == pytest.approx(1, abs=1e-4)
+    np.testing.assert_allclose(survival, 1 - areas[::200], atol=3e-4)
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "inverse_gaussian", "gumbel"])
+def test_rounded_probabilities_keep_their_digits_in_both_tails(family):
+    values, truth = SCIPY[family]
+    x = np.array([0.25, 0.25, 3.25, 5.25, 20.25, 60.25])
+    expected = [integrate.quad(truth.pdf, v - 0.25, v + 0.25, epsabs=0)[0] / 0.5 for v in x]
+    found = likelihood(bd.Distribution("x", family, rounding=0.5), {"x": x}, values)
+    np.testing.assert_allclose(found, np.log(expected), rtol=1e-7)
+
+
+def test_censored_and_truncated_likelihood_matches_scipy():
+    values, truth = SCIPY["weibull"]
+    data = {"x": ["<2", "3", "4.5", "7", ">9", "8"], "running": [0, 0, 0, 0, 0, 1]}
+    model = bd.Distribution("x", "weibull", censored="running", truncated_below=1)
+    expected = [truth.cdf(2) - truth.cdf(1), *truth.pdf([3, 4.5, 7]), *truth.sf([9, 8])]
+    np.testing.assert_allclose(likelihood(model, data, values), np.log(expected / truth.sf(1)))
+
+
+def test_tail_likelihood_counts_the_rest():
+    x, tail = np.array([1, 2, 6, 7.5, 11]), stats.genpareto(0.3, 5, 2)
+    model = bd.Distribution("x", "generalised_pareto", threshold="500 cm")
+    found = likelihood(model, {"x [m]": x}, {"share": 0.6, "shape": 0.3, "scale": 2})
+    np.testing.assert_allclose(found, np.log([0.4, 0.4, *0.6 * tail.pdf(x[2:])]))
+
+
+@pytest.mark.parametrize("size", [1000, 200_000])
+@pytest.mark.parametrize("family", ["lognormal", "gev", "laplace", "normal_mixture"])
+def test_nodes_reproduce_the_log_likelihood(family, size):
+    fit = fitted(family, rng(0).lognormal(0, 0.7, size))
+    draws = {name: values[::400] for name, values in fit.draws.values.items()}
+    nodes, weights = fit.problem.condensed()
+    pointwise = fit.target.pointwise(draws, fit.problem.rows)
+    at_nodes = fit.target.pointwise(draws, nodes)
+    assert len(weights) < 6 * size**0.5
+    assert np.abs(weights @ at_nodes - pointwise.sum(axis=0)).max() < 0.1
+    assert np.abs(fit.problem.to_rows(at_nodes[:, 0]) - pointwise[:, 0]).max() < 0.03
+
+
+def test_posterior_matches_the_conjugate_one():
+    prior = {"scale": {"dist": "InverseGamma", "alpha": 3, "beta": 4}}
+    draws = fitted("exponential", G[:20], "x [h]", priors=prior).variables["scale"]
+    exact = stats.invgamma(23, scale=4 + G[:20].sum())
+    np.testing.assert_allclose(
+        np.quantile(draws, [0.1, 0.5, 0.9]), exact.ppf([0.1, 0.5, 0.9]), 0.02
+    )
+
+
+@pytest.mark.parametrize("lowest", [1.98, 1.2])
+def test_pareto_loo_at_the_lowest_value_matches_quadrature(lowest):
+    x = np.append(lowest, stats.pareto(3, scale=2).rvs(40, random_state=rng(1)))
+    fit = fitted("pareto", x)
+    known = fit.problem.inputs
+
+    def log_evidence(values):
+        shape = np.linspace(0.3, 9, 600)[:, None]
+        log_scale = np.log(values.min()) - (np.arange(3000) + 0.5) * 1e-4
+        prior = stats.lognorm(1.5, scale=1 / known["log_sd"]).logpdf(shape)
+        prior = prior + stats.norm(known["log_mean"], 5).logpdf(log_scale)
+        fits = len(values) * (np.log(shape) + shape * log_scale)
+        return special.logsumexp(prior + fits - (shape + 1) * np.log(values).sum())
+
+    assert fit.loo().elpd_i[0] == pytest.approx(log_evidence(x) - log_evidence(x[1:]), abs=0.15)
+
+
+def test_weibull_starts_at_zero():
+    x = [0.31, 0.55, 0.66, 0.72, 0.76, 0.79, 0.81, 0.83, 0.85, 0.86, 0.88, 0.90]
+    fit = fitted("weibull", x)
+    shapes, scales = np.geomspace(1, 20, 300), np.geomspace(0.5, 1.3, 300)
+    heights = np.exp(stats.weibull_min.logpdf(np.c_[x][:, None], shapes[:, None], 0, scales).sum(0))
+    assert shapes[heights.max(axis=1).argmax()] == pytest.approx(6.6, abs=0.05)
+    flat_prior_mean = np.average(shapes, weights=heights.sum(axis=1))
+    assert fit.variables["shape"].mean() == pytest.approx(flat_prior_mean, abs=0.15)
+    assert medians(fit, "scale") == pytest.approx([0.80], abs=0.01)
+
+
+def test_rounding_is_found_and_allowed_for():
+    fit = fitted("weibull", (np.floor(2 * rng(1).weibull(1.3, 500) / 0.5) + 0.5) * 0.5)
+    assert fit.settled.rounding == 0.5
+    assert medians(fit, "shape", "scale") == pytest.approx([1.26, 1.94], abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("readings", "step"),
+    [
+        (np.round(G, 1), 0.1),
+        (np.round(G * 4) * 0.25e-9, 0.25e-9),
+        (np.round(G, 1).astype("float32").astype(float), 0.1),
+        ([0.3, 0.1 + 0.2, 0.7, 1.3], 0.2),
+        (np.maximum(G, 2), 0),
+        ([1.0, 2, 3, 5], 0),
+    ],
+)
+def test_lattice_step(readings, step):
+    assert lattice_step(np.array(readings)) == pytest.approx(step, rel=1e-6)
+
+
+def test_a_floor_may_be_declared_or_written():
+    x = np.maximum(rng(2).lognormal(0, 1, 300), 0.6)
+    written = ["<0.6" if value == 0.6 else str(value) for value in x]
+    for fit in (fitted("lognormal", x, censored_below=0.6), fitted("lognormal", written)):
+        assert medians(fit, "sigma", "median") == pytest.approx([1.04, 0.93], abs=0.015)
+        assert bd.FittedDistribution(fit).adequate
+
+
+def test_truncation_recovers_the_whole_population():
+    x = rng(4).normal(10, 2, 6000)
+    fit = fitted("normal", x[x > 10], truncated_below=10)
+    assert medians(fit, "mu", "sigma") == pytest.approx([10, 2], abs=0.3)
+    assert bd.FittedDistribution(fit).adequate
+
+
+def test_celsius_is_reported_in_celsius_and_positive_families_start_at_absolute_zero():
+    x = rng(5).normal(-2, 3, 200)
+    assert medians(fitted("normal", x, "x [degC]"), "mu", "sigma") == pytest.approx(
+        [x.mean(), x.std()], abs=0.05
+    )
+    celsius, kelvin = fitted("gamma", x, "x [degC]"), fitted("gamma", x + 273.15, "x [K]")
+    assert celsius.loo().elpd == pytest.approx(kelvin.loo().elpd, abs=0.2)
+
+
+def test_normal_decibels_are_lognormal_powers():
+    x = rng(5).normal(-20, 6, 200)
+    normal, lognormal = fitted("normal", x, "x [dB]"), fitted("lognormal", x, "x [dB]")
+    assert medians(normal, "mu", "sigma") == pytest.approx([x.mean(), x.std()], abs=0.1)
+    assert normal.loo().elpd == pytest.approx(lognormal.loo().elpd, abs=0.3)
+
+
+def test_beta_takes_percentages():
+    x = rng(7).beta(2, 5, 500)
+    expected = stats.beta.fit(x, floc=0, fscale=1)[:2]
+    assert medians(fitted("beta", 100 * x, "x [%]"), "alpha", "beta") == pytest.approx(
+        expected, 0.02
+    )
+
+
+def test_mixture_components_are_ordered_and_never_narrow():
+    x = np.append(rng(8).normal(0, 1, 150), np.full(50, 0.123))
+    found = fitted("normal_mixture", x).variables
+    assert (found["mu_1"] < found["mu_2"]).all()
+    assert min(found["sigma_1"].min(), found["sigma_2"].min()) >= 0.1 * x.std()
+
+
+def test_predictive_draws_follow_the_fit():
+    fit = fitted("gamma", G)
+    truth = stats.gamma(medians(fit, "shape")[0], scale=medians(fit, "scale")[0])
+    assert (
+        stats.kstest(fit.idata.posterior_predictive["response"].values.ravel(), truth.cdf)[0]
+        < 0.005
+    )
+    assert fit.predict({"any": [0]})["mean"][0] == pytest.approx(G.mean(), rel=0.01)
+    assert np.isnan(fitted("pareto", rng(0).pareto(0.7, 200) + 1).predict({"any": [0]})["mean"][0])
+
+
+def test_the_built_model_is_an_ordinary_pymc_model():
+    model, data = bd.Distribution("x", "weibull", censored_above=10), {"x": G}
+    built, target = model.build(data), Target(model.prepare(data))
+    point = dict(zip([v.name for v in built.value_vars], np.array([0.1, -0.05]), strict=True))
+    found = built.compile_logp(mode="FAST_COMPILE")(point)
+    assert found == pytest.approx(target.log_density(np.array([[0.1, -0.05]]))[0], abs=0.01)
+    assert np.isfinite(built.compile_dlogp(mode="FAST_COMPILE")(point)).all()
+    fixed = pm.do(built, {"shape": 2.0, "scale": 5.0})
+    draws = pm.draw(fixed["response"], 10, random_seed=1, mode="FAST_COMPILE")
+    assert stats.kstest(draws.ravel(), stats.weibull_min(2, scale=5).cdf).pvalue > 0.01
+
+
+def test_a_saved_fit_names_its_family_and_refits(tmp_path):
+    fit = fitted("gamma", np.round(G), "x [h]", censored_above="900 min")
+    fit.save(tmp_path / "label.nc")
+    loaded = bd.load(tmp_path / "label.nc")
+    assert str(loaded) == str(fit)
+    again = bd.fit(loaded.model, {"x [h]": rng(9).gamma(6, 1, 400)}, random_seed=1)
+    assert (again.model.family, again.settled.rounding) == ("gamma", None)
+    assert medians(again, "shape") == pytest.approx([6], abs=1)
+
+
+def test_a_registered_family_competes_and_is_needed_to_load(tmp_path):
+    x = stats.cauchy(4, 2).rvs(300, random_state=rng(1))
+    bd.register_family("cauchy", pm.Cauchy.dist, {"alpha": "location", "beta": "scale"})
+    try:
+        found = bd.select_distribution({"x": x}, "x", families=["cauchy", "normal"], random_seed=1)
+        found.fit.save(tmp_path / "own.nc")
+    finally:
+        bd.unregister_family("cauchy")
+    assert (found.best, found.adequate) == ("cauchy", True)
+    expected = stats.cauchy.fit(x)
+    assert medians(found.fit, "alpha", "beta") == pytest.approx(expected, abs=0.05)
+    with pytest.raises(bd.BayesdaError, match=r"no family 'cauchy'.*register_family"):
+        bd.load(tmp_path / "own.nc")
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "values", "message"),
+    [
+        ("weibul", {}, G, "no family 'weibul'"),
+        ("gamma", {}, [1.5, -2.25, 3], "zero or negative at row 1"),
+        ("beta", {}, G, "below 1"),
+        ("normal", {}, [7.5] * 8, "constant"),
+        ("normal", {}, [1, 2], "at least 3"),
+        ("normal", {"censored_above": 0}, G, "neither censored"),
+        ("normal", {"truncated_below": 2}, G, "values beyond that"),
+        ("normal", {"rounding": -1}, G, "step above zero"),
+        ("normal", {"threshold": "3 kg"}, G, "cannot be converted"),
+        ("generalised_pareto", {}, G, "threshold="),
+        ("gamma", {"priors": {"rate": ("HalfNormal", {})}}, G, "shape, scale"),
+    ],
+)
+def test_bad_input_is_refused(family, options, values, message):
+    with pytest.raises(bd.BayesdaError, match=message):
+        fitted(family, values, **options)
