@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,13 +35,16 @@ class GaussianLaw(Conjugate):
         self.mapping[0, 0], self.mapping[-1, -1] = self.level_scale, 1
         self.mapping[1:-1, 1:] = np.column_stack([factor, -self.prior.mean])
 
-    def _reduce(self, matrix: np.ndarray, log_jacobian: np.ndarray) -> LinearSystem:
-        r = np.linalg.qr(matrix @ self.mapping, mode="r")
+    def _reduce(self, stacks: Iterable[np.ndarray], log_jacobian: np.ndarray) -> LinearSystem:
+        r = np.concatenate([np.linalg.qr(stack, mode="r") for stack in stacks])
         return LinearSystem(r[:, :-1, :-1], r[:, :-1, -1], r[:, -1, -1] ** 2, log_jacobian)
 
+    @cached_property
+    def _system(self) -> LinearSystem:
+        mapped = triangular(*self.columns) @ self.mapping
+        return self._reduce([mapped[None]], self.log_jacobian[None])
+
     def system(self, outer: np.ndarray) -> LinearSystem:
-        if not hasattr(self, "_system"):
-            self._system = self._reduce(triangular(*self.columns)[None], self.log_jacobian[None])
         return self._system
 
     def coefficients(
@@ -63,16 +68,21 @@ class GroupedGaussianLaw(GaussianLaw):
         index, columns = problem.rows["group_index"], np.column_stack(self.columns)
         self.counts = np.bincount(index, minlength=len(problem.groups))
         self.means = group_means(columns, index, len(self.counts))
-        self.within = triangular(columns - self.means[index])
         self.sizes, self.repeats = np.unique(self.counts, return_counts=True)
-        self.between = [triangular(self.means[self.counts == size]) for size in self.sizes]
+        # One block for the scatter within groups, then one for the means of each size of group.
+        parts = [columns - self.means[index], *(self.means[self.counts == n] for n in self.sizes)]
+        blocks = [triangular(part)[: max(len(part), 1)] @ self.mapping for part in parts]
+        self.stack = np.vstack([*blocks, 0 * self.mapping])
+        self.block = np.repeat(range(len(parts) + 1), [*map(len, blocks), len(self.mapping)])
 
     def system(self, outer: np.ndarray) -> LinearSystem:
         inflation = 1 + np.exp(2 * outer)[:, None] * self.sizes
-        weights = np.sqrt(self.sizes / inflation).T[:, :, None, None]
-        parts = [weight * block for weight, block in zip(weights, self.between, strict=True)]
-        stacked = np.concatenate([np.broadcast_to(self.within, parts[0].shape), *parts], axis=1)
-        return self._reduce(stacked, self.log_jacobian - np.log(inflation) @ self.repeats / 2)
+        weights = np.pad(np.sqrt(self.sizes / inflation), ((0, 0), (1, 1)), constant_values=1)
+        stacks = (
+            some[:, self.block, None] * self.stack
+            for some in np.array_split(weights, 1 + len(outer) // 128)
+        )
+        return self._reduce(stacks, self.log_jacobian - np.log(inflation) @ self.repeats / 2)
 
     def scales(self, outer: np.ndarray, sigma: np.ndarray) -> tuple[Arrays, np.ndarray]:
         group_sigma = np.exp(outer) * np.hypot(sigma, NOISE_FLOOR)
