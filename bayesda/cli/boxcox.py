@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -52,9 +53,11 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
     result.law, result.finding = law.strip(), remark
     if model.power is None:
         power, criteria = result.facts["parameters"]["boxcox_lambda"], fitted_criteria(fit)
+        decimals = min(max(2, 1 - math.floor(math.log10(power["sd"] or 1))), 12)
+        mean, lower, upper = (f"{power[key]:z.{decimals}f}" for key in ("mean", "lower", "upper"))
         result.finding = (
-            f"The Box-Cox power of {model.response} is {power['mean']:.2f} "
-            f"({arguments.ci_prob:.0%} interval {power['lower']:.2f} to {power['upper']:.2f}). "
+            f"The Box-Cox power of {model.response} is {mean} "
+            f"({arguments.ci_prob:.0%} interval {lower} to {upper}). "
             f"{remark}"
         )
         result.sections["Classical criteria"] = str(criteria)

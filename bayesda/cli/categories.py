@@ -61,6 +61,7 @@ def _parameters(parts: dict[str, Analysis]) -> str:
     """Lay out each parameter's mean ± sd, with a column for each category."""
     columns = {
         level: {"rows": f"{part.facts['rows']:,}"}
+        | {key: part.facts[key] for key in ("family", "constraint") if key in part.facts}
         | {name: _estimate(row) for name, row in part.facts["parameters"].items()}
         for level, part in parts.items()
     }

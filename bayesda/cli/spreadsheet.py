@@ -13,8 +13,8 @@ import pandas as pd
 from bayesda.cli.files import write_text
 from bayesda.results.summary import jsonable
 
-# What a spreadsheet would run as a formula, also after a semicolon or a tab, where some split.
-_FORMULA = r"(^|[;\t])(?=\s*[=+\-@])(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)"
+# What a spreadsheet would run as a formula, also after a character at which some split cells.
+_FORMULA = r"(^|[;\t\r])(?=\s*[=+\-@])(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)"
 
 
 def _as_text(cells: pd.Series) -> pd.Series:

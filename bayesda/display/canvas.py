@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,6 +79,15 @@ class _LogTicks(ticker.LogLocator):
         return super().tick_values(vmin, vmax)
 
 
+def _linear_label(axis: Axis, value: float, position: int | None) -> str:
+    """Write a tick's value in full, without the rounding error of its position."""
+    size = np.abs(axis.get_view_interval()).max()
+    text = f"{0 if abs(value) < 1e-12 * size else value:.11g}"
+    if size >= 1e6 and float(f"{value:.3g}") == value:
+        text = f"{value:.3g}"
+    return ticker.Formatter.fix_minus(re.sub(r"e\+?(-?)0?", r"e\1", text))
+
+
 def _log_label(value: float, position: int | None) -> str:
     if 1e-3 <= value < 1e5:
         return f"{value:g}"
@@ -96,6 +107,10 @@ def label_axis(axis: Axis, label: str, *, log: bool = False, width: int = _LABEL
         axis.set_major_locator(_LogTicks())
         axis.set_major_formatter(ticker.FuncFormatter(_log_label))
         axis.set_minor_formatter(ticker.NullFormatter())
+    else:  # Whole labels, since a common factor or offset would stand where the legend does.
+        most = 5 if axis is axis.axes.xaxis else 7
+        axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3))
+        axis.set_major_formatter(partial(_linear_label, axis))
     axis.axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -17,19 +17,19 @@ if TYPE_CHECKING:
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
-  max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+  max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
 h1 { font-size: 1.6rem; margin-bottom: 0.2rem; }
 h2 { font-size: 1.15rem; margin-top: 2rem; border-bottom: 1px solid #ddd; }
-pre { font: 13.5px/1.4 ui-monospace, Menlo, Consolas, monospace; overflow-x: auto; }
+pre { font: 13.5px/1.4 ui-monospace, Menlo, Consolas, monospace; white-space: pre-wrap; }
 figure { margin: 1.5rem 0; break-inside: avoid; }
 img { max-width: 100%; }
 figcaption, footer, .source { color: #555; font-size: 0.9rem; }
 footer { margin-top: 2rem; }
 .finding { font-size: 1.2rem; }
 .law, .warning { padding: 0.7rem 1rem; border-left: 4px solid #0072b2; background: #f1f7fb; }
-.law { font-size: 15px; white-space: pre-wrap; }
+.law { font-size: 15px; }
 .warning { border-color: #d55e00; background: #fdf3ea; }
-@media print { pre { font-size: 8.5pt; white-space: pre-wrap; } }
+@media print { pre { font-size: 8.5pt; } }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 

@@ -93,6 +93,20 @@ def test_outliers_are_ringed_and_names_stay_text():
     assert_labels_fit(ax.figure)  # As mathematics, the name would fail to draw.
 
 
+@pytest.mark.parametrize("size", [1e-9, 1, 1e7])
+def test_ticks_give_whole_values_that_do_not_collide(size):
+    x = size * (1 + X / 1000)
+    ax = bd.plot_fit(fit(bd.PowerLaw("y"), {"x": x, "y": x * NOISE}))
+    ax.figure.canvas.draw()
+    for labels, ticks in (
+        (ax.get_xticklabels(), ax.get_xticks()),
+        (ax.get_yticklabels(), ax.get_yticks()),
+    ):
+        np.testing.assert_allclose([float(t.get_text().replace("−", "-")) for t in labels], ticks)
+        boxes = [label.get_window_extent() for label in labels]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_given_axes_are_used_and_no_figure_is_opened(trees):
     ax, figure = Figure().subplots(), Figure()
     assert bd.plot_fit(trees, ax=ax) is ax
