@@ -62,6 +62,11 @@ def test_true_models_are_rarely_called_inadequate():
     assert sum(not fitted("gamma", x).adequate for x in samples) <= 2
 
 
+def test_significant_digits_are_not_heaps():
+    x = [float(f"{value:.2g}") for value in rng(0).lognormal(2, 1, 5000)]
+    assert fitted("lognormal", x).adequate
+
+
 @pytest.mark.parametrize(
     ("values", "check"),
     [
@@ -76,7 +81,7 @@ def test_each_kind_of_misfit_is_named(values, check):
     with pytest.warns(bd.BayesdaWarning, match="fails the predictive checks"):
         found = fitted("normal", values)
     assert not found.adequate
-    assert found.check.discrepancies.loc[check, "p_value"] < 0.006
+    assert found.check.discrepancies.loc[check, "p_value"] < 0.004
 
 
 def test_bad_questions_are_refused(normal):

@@ -83,6 +83,13 @@ def test_the_simpler_of_tied_families_is_best():
     assert found.best == "exponential"
 
 
+def test_flexible_families_gain_nothing_from_what_truncation_hides():
+    names = ["gamma", "polynomial", "normal_mixture"]
+    found = select(G[(G > 3) & (G < 12)], families=names, truncated_below=3, truncated_above=12)
+    assert (found.best, found.adequate) == ("gamma", True)
+    assert found.table["elpd_diff"].min() > -5
+
+
 def test_a_threshold_gives_the_tail_of_the_whole_column():
     truth = stats.t(3)
     x = truth.rvs(20_000, random_state=rng(0))

@@ -103,7 +103,8 @@ def _mixture(name: str, logged: bool) -> Family:
 
 def _polynomial(s: SimpleNamespace) -> d.Density:
     margin = (s.highest - s.lowest) / 2
-    low, high = ((x - s.sample_mean) / s.sample_sd for x in (s.lowest - margin, s.highest + margin))
+    ends = pt.maximum(s.lowest - margin, s.least), pt.minimum(s.highest + margin, s.most)
+    low, high = ((end - s.sample_mean) / s.sample_sd for end in ends)
     return d.log_polynomial([s.c1, s.c2, s.c3, s.c4], low, high).at(s.sample_mean, s.sample_sd)
 
 

@@ -214,6 +214,6 @@ def log_polynomial(coefficients: Sequence[Tensor], low: Tensor, high: Tensor) ->
         return at
 
     def logp(z: Tensor) -> Tensor:
-        return polynomial(z) - (log_total + heights.max()) + pt.log((z > low) & (z < high))
+        return polynomial(z) - (log_total + heights.max()) + pt.log((z >= low) & (z <= high))
 
     return Density(logp, tail(1), tail(-1))

@@ -247,16 +247,18 @@ class _Law:
             pt.switch(inside, self.density.logsf(x), pt.switch(under, 0.0, -np.inf)),
         )
 
-    def _log_between(self, low: Tensor, high: Tensor) -> Tensor:
+    def _log_between(self, low: Tensor, high: Tensor, margin: float = 0.0) -> Tensor:
         """Take the difference in whichever tail is the smaller, where it loses no digits."""
         (cdf_low, sf_low), (cdf_high, sf_high) = self._tails(low), self._tails(high)
         left = cdf_high < sf_low
         outer, inner = pt.switch(left, cdf_high, sf_low), pt.switch(left, cdf_low, sf_high)
-        return pt.switch(outer > inner, log_subtract(outer, inner), -np.inf)
+        return pt.switch(outer > inner + margin, log_subtract(outer, inner), -np.inf)
 
     @cached_property
     def _log_visible(self) -> Tensor:
-        return self._log_between(pt.atleast_1d(self.known.start), pt.atleast_1d(self.known.end))
+        # A mixture can hide all but a rounding error of its mass on both sides: rule that out.
+        start, end = pt.atleast_1d(self.known.start), pt.atleast_1d(self.known.end)
+        return self._log_between(start, end, margin=1e-7)
 
     def log_seen(self, low: Tensor, high: Tensor) -> Tensor:
         """Return the log probability of an interval inside the truncation limits."""

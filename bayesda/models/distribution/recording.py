@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 ROW_NAMES = ("y", "below", "above", "step", "row")
 STATISTICS = (
     *("sample_size", "sample_mean", "sample_sd", "sample_median", "robust_sd", "lowest", "highest"),
-    *("log_mean", "log_sd", "bound", "threshold", "excess", "share_above"),
+    *("log_mean", "log_sd", "least", "most", "bound", "threshold", "excess", "share_above"),
     *("origin", "unit_size", "start", "end", "grid"),
 )
 """The names of a model's inputs, which the formulas of a family may use."""
@@ -254,6 +254,8 @@ class Recording:
             "highest": x.max(),
             "log_mean": log_mean,
             "log_sd": log_sd,
+            "least": np.fmax(axis(self.start), -np.inf),
+            "most": axis(self.end),
             "bound": tops.min(),
             "threshold": threshold,
             "excess": np.average(x[over] - threshold, weights=weights[over]),

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import median_filter
 from scipy.special import bdtr, bdtrc, ndtri, pdtrc, xlogy
 
 from bayesda.models.distribution.recording import Recording
 from bayesda.results.distribution.curves import Curves, problem_of
+from bayesda.results.distribution.grain import Grain
 from bayesda.results.summary import jsonable, paragraphs, preformatted
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit
 
-LEVEL = 0.006
-"""The p-value under which one check fails. All seven together then fail under 5% of true models."""
+LEVEL = 0.004
+"""The p-value under which one check fails. All seven together then fail under 3% of true models."""
 
 _DRAWS, _EDGE_DRAWS = 1500, 50
 _RARE = (1e-4, 2e-3, 0.03, 0.3)  # The outermost cells expect these numbers of rows.
@@ -103,8 +103,8 @@ def check(fit: Fit) -> Adequacy:
     problem = problem_of(fit)
     recording, rng = problem.recording, np.random.default_rng(fit.seed)
     curves, size = Curves([(fit, 1.0)], _DRAWS), len(recording.points)
-    low, high = _extents(recording)
-    edges = _edges(fit, low, high)
+    grain = Grain(recording)
+    edges = _edges(fit, grain)
     survival = np.pad(curves.evaluate("logsf", edges), ((0, 0), (1, 1)))
     survival[:, 0] = 1
     survival = np.minimum.accumulate(np.minimum(survival, 1), axis=1)
@@ -123,33 +123,18 @@ def check(fit: Fit) -> Adequacy:
         },
         index=list(observed),
     )
-    heaps = _heaps(recording, curves, low, high)
+    heaps = _heaps(recording, curves, grain)
     return Adequacy(problem.family.name, table, heaps, _advice(recording, heaps))
 
 
-def _extents(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Return the interval in SI that each distinct uncensored value stands for."""
-    values = recording.distinct[0][0]
-    if recording.step:
-        rows = recording.encode(values, np.zeros(len(values), int))
-        return values - rows["below"], values + rows["above"]
-    readings = recording.unit.from_si(values)
-    gaps = np.diff(readings)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    usual = median_filter(np.append(gaps, gaps[-1]), 9, mode="mirror")
-    width = recording.resolution or np.minimum(nearest, usual)
-    return recording.unit.to_si(readings - width / 2), recording.unit.to_si(readings + width / 2)
-
-
-def _edges(fit: Fit, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def _edges(fit: Fit, grain: Grain) -> np.ndarray:
     """Return the cells' edges: quantiles of the fit, moved so as not to split a value's interval.
 
     Edges taken from the values themselves would make every count look too regular or too odd.
     """
     problem = problem_of(fit)
     recording = problem.recording
-    values, _, counts = recording.distinct[0]
-    total = counts.sum()
+    total = recording.distinct[0][2].sum()
     cells = int(np.clip(1.5 * total**0.4, 2, _MOST_CELLS))
     ends = np.concatenate([_RARE, 3.0 ** np.arange(20)]) / total
     ends = ends[ends < 0.5 / cells]
@@ -158,16 +143,8 @@ def _edges(fit: Fit, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     grid = np.unique(np.clip([*problem.inputs["grid"], *limits], *recording.reach))
     survival = Curves([(fit, 1.0)], _EDGE_DRAWS).evaluate("logsf", grid).mean(axis=0)
     scores = ndtri(np.clip((survival[0] - survival) / (np.ptp(survival) or 1), 1e-16, 1 - 1e-16))
-    edges = np.interp(ndtri(shares), scores, grid)
-    if step := recording.resolution:
-        anchor, unit = recording.unit.from_si(values[0]) + step / 2, recording.unit
-        with np.errstate(invalid="ignore"):
-            edges = unit.to_si(anchor + step * np.round((unit.from_si(edges) - anchor) / step))
-    else:
-        nearest = np.minimum(np.searchsorted(high, edges), len(high) - 1)
-        splits = (low[nearest] < edges) & (edges < high[nearest]) & (counts[nearest] > 1)
-        edges = np.where(splits, high[nearest], edges)
-    return np.unique(np.clip([*edges[np.isfinite(edges)], *limits], *recording.reach))
+    edges = grain.snap(np.interp(ndtri(shares), scores, grid))
+    return np.unique(np.clip([*edges, *limits], *recording.reach))
 
 
 def _censored_counts(
@@ -222,7 +199,7 @@ def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[
     }
 
 
-def _heaps(recording: Recording, curves: Curves, low: np.ndarray, high: np.ndarray) -> pd.DataFrame:
+def _heaps(recording: Recording, curves: Curves, grain: Grain) -> pd.DataFrame:
     """Return the values that are far commoner than the fit says, and than their neighbours."""
     values, _, counts = recording.distinct[0]
     beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
@@ -230,7 +207,7 @@ def _heaps(recording: Recording, curves: Curves, low: np.ndarray, high: np.ndarr
     suspects = suspects[np.argsort(-counts[suspects], kind="stable")[:_MOST_HEAPS]]
     expected = np.zeros(len(suspects))
     if len(suspects):
-        inner, outer = (curves.evaluate("logsf", e[suspects]).mean(axis=0) for e in (low, high))
+        inner, outer = (curves.evaluate("logsf", e).mean(axis=0) for e in grain.extents(suspects))
         expected = len(recording.points) * np.maximum(inner - outer, 0)
     # A value is only seen to be tied once it has occurred, so the first of its rows is free.
     chance = pdtrc(counts[suspects] - 2, expected) * len(values)
