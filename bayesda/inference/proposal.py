@@ -31,8 +31,10 @@ class Proposal:
         self.weights = np.concatenate([weights * (1 - _GUARD_WEIGHT), weights * _GUARD_WEIGHT])
         self.centres = np.concatenate([centres, centres])
         self.factors = np.concatenate([factors, factors * _GUARD_WIDTH])
-        self.dof = np.repeat([_CORE_DOF, _GUARD_DOF], len(weights))
         self.size = centres.shape[1]
+        # Heavy tails cost more in more dimensions, and only a bent posterior repays that.
+        core = max(_CORE_DOF, 2.5 * self.size) if bend is None else _CORE_DOF
+        self.dof = np.repeat([core, _GUARD_DOF], len(weights))
         self._inverses = np.linalg.inv(factors)
         self._origins = (self._inverses @ centres[:, :, None]).reshape(-1, 1)
         self._constants = (
