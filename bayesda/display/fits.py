@@ -139,7 +139,7 @@ def _draw_agreement(ax: Axes, fit: Fit, tail: float) -> tuple[np.ndarray, np.nda
     path = np.linspace(first, last, 100)
     diagonal, lower, upper = (
         scale.inverted().transform(path + reach)
-        for reach in (0, *(np.interp(path, centres, side) for side in reaches.T))
+        for reach in (0 * path, *(np.interp(path, centres, side) for side in reaches.T))
     )
     ax.plot(diagonal, diagonal, color=canvas.LAW, label="law", zorder=3)
     canvas.band(ax, diagonal, lower, upper, label=f"typical {canvas.percent(1 - 2 * tail)} band")
