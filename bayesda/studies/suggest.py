@@ -86,6 +86,8 @@ def suggest(
         raise BayesdaError(
             f"There are {len(usable)} complete candidates for {n} runs. Give more, or repeat=True."
         )
+    if len(skipped := np.setdiff1d(np.arange(len(table)), usable)):
+        warn(f"Left out the candidates that lack a value: {table.describe_rows(skipped)}.")
     with working("Choosing runs"):
         if goal == "constraint":
             if not problem.bases:

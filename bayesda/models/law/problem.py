@@ -85,8 +85,10 @@ class LawProblem(Problem):
             else:
                 with np.errstate(all="ignore"):
                     np.log(table.si(name), out=column)
-                if not np.isfinite(column.sum()):
+            if not np.isfinite(column.sum()):
+                if name not in self.linear:
                     table.require_positive(name, _POSITIVE)
+                column[np.isinf(column)] = np.nan
         return features
 
     @cached_property
