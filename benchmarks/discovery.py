@@ -173,7 +173,7 @@ def trial(case, noise, rows, seed, sample):
     found = bd.discover(data, "y", list(inputs), random_seed=rng)
     search = time.process_time() - cpu
     estimate, lower, upper = found.coefficients[["coefficient", "lower", "upper"]].T.to_numpy()
-    if sample:
+    if sample and found.exact:
         draws = np.abs(found.best.variables["coefficient"]).reshape(-1, found.model.terms)
         lower, estimate, upper = np.quantile(draws, [0.005, 0.5, 0.995], axis=0)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -239,7 +239,7 @@ def main():
     parser.add_argument("--laws", nargs="+", help="names of laws, or Feynman, or other")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
-        "--fit", action="store_true", help="sample each best law, and time that too"
+        "--fit", action="store_true", help="sample each exact law, and time that too"
     )
     parser.add_argument("--verbose", action="store_true", help="list the laws missed")
     options = parser.parse_args()
