@@ -81,6 +81,10 @@ def simulate(problem, truth, rng):
     y = made.draws[0]
     if np.any(made.lost) or not np.all((np.abs(y) < 1e100) & (np.abs(y) > 1e-100)):
         return None
+    if isinstance(problem.spec, bd.BoxCox) and problem.spec.noise != "normal":
+        logs = np.log(y / problem.inputs["size"])
+        if abs(logs.mean()) > logs.std():  # A real fit divides by its own geometric mean.
+            return None
     columns[problem.response] = table.units[problem.response].from_si(y)
     return replace(table, columns={**table.columns, **columns})
 

@@ -19,6 +19,8 @@ from bayesda.results.notation import Notation
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit
 
+_NEARLY_ZERO = 0.01  # A smaller power is written as a logarithm, if zero is within two sd.
+
 
 def shift_and_size(fit: Fit) -> tuple[float, float]:
     """Return the median shift and the geometric mean that goes with it, in SI."""
@@ -58,6 +60,8 @@ def _median_power(fit: Fit) -> float:
 def _rounded_power(fit: Fit, notation: Notation) -> float:
     """Round the power to the digits asked for, or to more if the data fix it more closely."""
     median, reach = _median_power(fit), np.std(fit.variables["boxcox_lambda"]) / 2
+    if abs(median) < min(4 * reach, _NEARLY_ZERO):
+        return 0.0
     candidates = (notation.round(median), *(round(median, d) for d in range(notation.digits, 16)))
     return next((power for power in candidates if abs(power - median) <= reach), median)
 

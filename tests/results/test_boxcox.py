@@ -1,5 +1,7 @@
 """Box-Cox regression against published results, closed forms and other samplers."""
 
+import re
+
 import numpy as np
 import pytest
 import sympy
@@ -147,6 +149,13 @@ def test_data_without_noise_give_the_exact_law():
     assert power(result).mean() == pytest.approx(1 / 3, abs=1e-6)
     written = eval(result.equation(format="python").partition("=")[2], {"x": X})
     np.testing.assert_allclose(written, (1 + 2 * X) ** 3, rtol=0.005)
+
+
+def test_a_power_near_zero_is_written_as_a_logarithm():
+    result = fit("y ~ x", {"x": X, "y": np.exp(1 + 2 * X + 0.02 * np.sin(40 * X))})
+    line = stats.linregress(X, np.log(result.data["y"]))
+    written = re.fullmatch(r"y = exp\((\S+) \+ (\S+) \* x\)", result.equation()).groups()
+    assert list(map(float, written)) == pytest.approx([line.intercept, line.slope], abs=0.002)
 
 
 def test_predictions_carry_the_uncertainty_of_the_power(trees):

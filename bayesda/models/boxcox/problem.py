@@ -115,20 +115,20 @@ class BoxCoxProblem(Problem):
         (profile, size), power = self.profile(), self.spec.power
         low, high = profile.bounds
         if power is None:
-            power = maximise(
-                lambda grid: profile.log_likelihood(grid) - (grid / POWER_SD) ** 2 / 2,
-                profile.bounds,
-                high * 1e-4,
-            )
+            power = _best_power(profile)
         elif not low <= power <= high:
             raise BayesdaError(
                 f"The power {power:g} is too extreme for {self.response!r}. Give one from "
                 f"{low:.3g} to {high:.3g}."
             )
         scale = _WIDE * size * np.sqrt(np.mean(boxcox(profile.logs, power) ** 2))
-        inputs = {"size": size, "first_shift": self.first_shift, "effect_scale": scale}
+        inputs: dict[str, Any] = {
+            "size": size,
+            "first_shift": self.first_shift,
+            "effect_scale": scale,
+        }
         inputs["fineness"] = min(scale / size, 1.0)
-        inputs["first_power" if self.spec.power is None else "fixed_power"] = power
+        inputs["fixed_power"] = [] if self.spec.power is None else power
         (centre, whiten), unit = self.whitening, self.table.units[self.response]
         gain = 10 / np.log(10) / size if unit.decibel else 1 / unit.scale
         report = gain * scale * self.uncentre(whiten) * self.design.scales(self.table)[:, None]
@@ -206,10 +206,15 @@ class BoxCoxProblem(Problem):
 
         if self.spec.power is not None:
             return [start(self.spec.power)]
+
+        def misfit(point: dict[str, Any]) -> float:
+            return np.log(point["sigma"]) - point["boxcox_lambda"] * logs.mean()
+
         # Outliers can drag the least-squares power far from the one that heavy tails prefer.
+        plain = start(_best_power(Profile(design, logs)))
         with np.errstate(all="ignore"):
-            robust = min(map(start, (-1.0, 0.0, 0.5, 1.0, 2.0)), key=lambda point: point["sigma"])
-        return [start(float(inputs["first_power"])), robust]
+            robust = min(map(start, (-1.0, 0.0, 0.5, 1.0, 2.0)), key=misfit)
+        return [robust, plain] if misfit(robust) < misfit(plain) else [plain]
 
     def conjugate(self) -> Conjugate | None:
         plain = self.spec.noise == "normal" and self.spec.shift != "infer" and not self.spec.priors
@@ -220,6 +225,15 @@ class BoxCoxProblem(Problem):
         sizes = np.where(np.ptp(seen, axis=0) > 0, np.ptp(seen, axis=0), np.abs(seen[0]))
         sizes[sizes == 0] = 1.0
         return outside(seen / sizes, new / sizes)
+
+
+def _best_power(profile: Profile) -> float:
+    """Return the likeliest power under normal noise and the default prior."""
+    return maximise(
+        lambda grid: profile.log_likelihood(grid) - (grid / POWER_SD) ** 2 / 2,
+        profile.bounds,
+        profile.bounds[1] * 1e-8,
+    )
 
 
 def _declare_effect(priors: Priors, inputs: Tensors, origin: Tensor) -> Tensor:
