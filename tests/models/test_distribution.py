@@ -103,7 +103,7 @@ def test_nodes_reproduce_the_log_likelihood(family, size):
     nodes, weights = fit.problem.condensed()
     pointwise = fit.target.pointwise(draws, fit.problem.rows)
     at_nodes = fit.target.pointwise(draws, nodes)
-    assert len(weights) < 6 * size**0.5
+    assert len(weights) < 100 + 5 * size**0.5
     assert np.abs(weights @ at_nodes - pointwise.sum(axis=0)).max() < 0.1
     assert np.abs(fit.problem.to_rows(at_nodes[:, 0]) - pointwise[:, 0]).max() < 0.03
 

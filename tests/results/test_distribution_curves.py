@@ -51,6 +51,8 @@ def test_observed_shares_of_censored_lives_are_kaplan_meier():
     found = fitted("weibull", {"x": seen, "running": life > stop}, censored="running")
     reference = stats.ecdf(stats.CensoredData.right_censored(seen, life > stop)).sf
     assert list(found.exceedance([5, 12])["observed"]) == pytest.approx(reference.evaluate([5, 12]))
+    assert found.exceedance([1, 12])["exceeded"].isna().tolist() == [False, True]
+    assert "Kaplan-Meier" in str(found.fit)
     assert found.adequate
     wrong = fitted("exponential", {"x": seen, "running": life > stop}, censored="running")
     assert not wrong.adequate

@@ -30,6 +30,9 @@ def test_gamma_data_choose_gamma(gamma):
     assert all(fit.converged for fit in gamma.fits.values())
     row = gamma.quantile(0.99).iloc[0]
     assert row["lower"] < stats.gamma(3, scale=2).ppf(0.99) < row["upper"]
+    assert gamma.table.loc["pareto", "weight"] == 0
+    far = gamma.quantile(0.999).iloc[0]
+    assert far["lower"] < far["predictive"] < far["upper"]
     assert str(gamma).startswith("Best by LOO: gamma")
     assert json.loads(json.dumps(gamma.to_dict()))["adequate"] is True
     assert gamma.model == bd.Distribution("x", "gamma")
@@ -81,6 +84,13 @@ def test_the_simpler_of_tied_families_is_best():
     found = select(rng(0).exponential(2, 200), families=["weibull", "gamma", "exponential"])
     assert set(found.tied) == {"weibull", "gamma", "exponential"}
     assert found.best == "exponential"
+
+
+def test_a_noisy_gap_does_not_make_a_tie():
+    found = select(rng(3).standard_t(4, 5000), threshold=2)
+    row = found.table.loc["exponential_tail"]
+    assert 4 < -row["elpd_diff"] < 2 * row["dse"]
+    assert found.tied == ("generalised_pareto",)
 
 
 def test_flexible_families_gain_nothing_from_what_truncation_hides():

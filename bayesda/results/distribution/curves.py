@@ -183,10 +183,15 @@ class Curves:
         )
 
     def _counts(self, values: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the rows above some values, seen and expected; NaN where censoring hides them."""
         points = np.sort(self._recording.points)
         measured = self._recording.distinct[0][0]
+        lower_limits = self._recording.points[self._recording.sides > 0]
+        hidden = _nudged(values) < self._hidden_below()
+        hidden |= _nudged(values) >= lower_limits.min(initial=np.inf)
+        exceeded = len(points) - np.searchsorted(points, _nudged(values), "right")
         return {
-            "exceeded": len(points) - np.searchsorted(points, _nudged(values), "right"),
+            "exceeded": np.where(hidden, np.nan, exceeded) if hidden.any() else exceeded,
             "expected": len(points) * probabilities,
             "extrapolated": (_nudged(values) < measured[0]) | (values > _nudged(measured[-1])),
         }

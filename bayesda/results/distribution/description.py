@@ -147,8 +147,9 @@ def quantile_lines(table: pd.DataFrame, ci_prob: float) -> list[str]:
         width = (row["upper"] - row["lower"]) or np.inf
         digits = int(np.clip(np.log10(abs(row["median"]) / width + 1) + 2.7, 3, 10))
         median, lower, upper = (f"{row[name]:.{digits}g}" for name in ("median", "lower", "upper"))
-        lines.append(
-            f"  {100 * p:>6g}%  {median} ({lower} to {upper}); rows above: "
-            f"{row['exceeded']:,}, expected {row['expected']:,.1f}"
-        )
+        seen = f"rows above: {row['exceeded']:,.0f}, expected {row['expected']:,.1f}"
+        if np.isnan(row["exceeded"]):
+            seen = f"Kaplan-Meier {row['observed']:.{digits}g}"
+            seen = "hidden by censoring" if np.isnan(row["observed"]) else seen
+        lines.append(f"  {100 * p:>6g}%  {median} ({lower} to {upper}); {seen}")
     return lines

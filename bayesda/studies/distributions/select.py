@@ -34,6 +34,8 @@ _IN_REACH = 6.0  # A family this close to the top, or within two standard errors
 # One wild value inflates a gap's standard error along with the gap, and can earn a poor family some
 # weight. So a family this far behind is neither tied nor stacked.
 _DECISIVE = 25.0
+# Beyond a small gap, a tie also needs this share of the largest stacking weight.
+_SMALL_GAP, _SLIGHT = 4.0, 0.05
 
 
 def select_distribution(
@@ -144,7 +146,12 @@ def select_distribution(
         close = {name: fits[name] for name in fits if scores[name].elpd > top - _DECISIVE}
         weights = dict.fromkeys(fits, 0.0) | _weights(close, scores, recording)
         ranked = rank(fits, criterion, scores=scores, weights=weights)
-        tied = tuple(name for name in ranked.tied if name in close)
+        slight = _SLIGHT * max(weights.values())
+        tied = tuple(
+            name
+            for name in ranked.tied
+            if scores[name].elpd > top - _SMALL_GAP or weights[name] > slight
+        )
         by_size = sorted(tied, key=lambda name: len(problem_of(fits[name]).family.free))
         best = next((name for name in by_size if adequacy_of(fits[name]).adequate), by_size[0])
     notes = [*recording_notes(recording), *ranked.notes, *notes]
