@@ -93,30 +93,29 @@ def climb(chart: Chart, centre: np.ndarray) -> Peak:
         if (measured := _measure(density, Peak(centre, factor, height), _NEAR)) is None:
             factor = factor * 0.4
             continue
-        growth = np.linalg.norm(np.linalg.solve(factor, measured[0]), 2)
-        factor, step, change = measured
+        factor, step, changes = measured
         trials = centre + _LINE[:, None] * step
         heights = density(trials)
         gain = heights.max() - height
         if gain > 0:
             centre, height = trials[heights.argmax()], heights.max()
-        stalled = stalled + 1 if gain < 0.25 and growth < 3 else 0
-        if stalled and (stalled > 2 or change < 1.5):
+        stalled = stalled + 1 if gain < 0.25 and changes.min() > -2 else 0
+        if stalled and (stalled > 2 or np.abs(changes).max() < 1.5):
             break
     # The shape as seen from afar is the better guide to where the mass lies.
     for _ in range(3):
         if (measured := _measure(density, Peak(centre, factor, height), _FAR)) is None:
             break
         factor = measured[0]
-        if measured[2] < 0.5:
+        if np.abs(measured[2]).max() < 0.5:
             break
     return Peak(centre, factor, height)
 
 
 def _measure(
     density: LogDensity, peak: Peak, reach: float
-) -> tuple[np.ndarray, np.ndarray, float] | None:
-    """Return a better factor, the Newton step and the largest log change in curvature.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Return a better factor, the Newton step and the log changes in curvature.
 
     Differences span `reach` standard deviations. The result is None if they leave the support.
     """
@@ -131,7 +130,7 @@ def _measure(
     curvature = np.diag(bend[:size])
     curvature[second, first] = bend[size:] - (bend[first] + bend[second]) / 2
     strengths, axes = np.linalg.eigh(curvature)
-    strengths = np.clip(np.abs(strengths), *((0.04, np.inf) if reach < _FAR else (0.25, 4.0)))
+    strengths = np.clip(np.abs(strengths), *((0.04, 1e8) if reach < _FAR else (0.25, 4.0)))
     change = axes / np.sqrt(strengths)
     factor, slope = peak.factor @ change, change.T @ (up - down)[:size] / (2 * reach)
-    return factor, factor @ slope, float(np.abs(np.log(strengths)).max())
+    return factor, factor @ slope, np.log(strengths)
