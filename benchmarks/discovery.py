@@ -22,7 +22,7 @@ from bayesda.data.expressions import Expression
 
 KEYHOLE_NUMBER = "etaP / (Tl_minus_T0 * rho * cp * sqrt(alpha * Vs * r0^3))"
 # The Feynman laws that no choice of terms and factors can express (model-labelled).
-OUTSIDE = {"I.6.2b", "I.8.14", "I.9.18", "I.26.2", "I.30.3", "II.11.28", "III.9.52"}
+OUTSIDE = {"I.6.2b", "I.8.14", "I.9.18", "I.26.2", "II.11.28", "III.9.52"}
 
 # name: (formula, response's unit, "variable low high unit; ..."). Variables missing from the
 # formula are irrelevant columns.

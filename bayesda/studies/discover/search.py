@@ -278,12 +278,15 @@ class Search:
         if noise == self.noise:
             return False
         kept = [scored.law for scored in self.ranked()]
+        before = self.noise, self._pool
         self.noise, self._pool = noise, {}
         kept = problem.fit(
             kept[: 8 if len(problem) > _MIDDLE_ROWS else 40], noise, rows=_MIDDLE_ROWS
         )
         self._admit(self._leaders(kept, 40), 40)
-        return True
+        if before[1] and not self._pool:  # The refitted laws are undefined in some row.
+            self.noise, self._pool = before
+        return self.noise == noise
 
     def _merit(self, law: Law) -> float:
         """A rough score, for laws of one length fitted to the same rows."""
