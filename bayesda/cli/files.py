@@ -96,5 +96,7 @@ def column_names(table: Table, words: Sequence[str] | None) -> list[str] | None:
 
 def excluded(table: Table, arguments: Namespace) -> list[str]:
     """Return the columns of ``--exclude``, and those that other options take as labels."""
-    labels = [] if arguments.predictors else filter(None, [arguments.by, arguments.leave_out])
+    named = [] if arguments.predictors else filter(None, [arguments.by, arguments.leave_out])
+    # A column with a dimension is part of the law, even where it also sorts the rows.
+    labels = [name for name in named if name not in table.units or not table.units[name].dimension]
     return list(dict.fromkeys([*(column_names(table, arguments.exclude) or ()), *labels]))

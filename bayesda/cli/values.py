@@ -101,7 +101,7 @@ def pin(text: str) -> tuple[str, float | list[float | None]]:
 def prior(text: str) -> tuple[str, dict[str, Any]]:
     """Read ``NAME=Distribution(parameter=value, ...)``."""
     name, value = pair(text)
-    if not (call := _CALL.fullmatch(value)):
+    if not (call := _CALL.fullmatch(value)) or not all("=" in item for item in items(call[2])):
         raise ArgumentTypeError(f"expected a form like sigma=HalfNormal(sigma=0.1), not {text!r}")
     return name, {"dist": call[1], **{k: number(v) for k, v in map(pair, items(call[2]))}}
 

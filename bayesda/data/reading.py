@@ -295,6 +295,7 @@ def conform(reference: Table, source: Any, names: Iterable[str]) -> Table:
         done.add(name)
         if name in table:
             return _in_unit(table, name, reference.units.get(name))
+        reference.refuse_misspelt(table, [name])
         if name in reference.constants:
             return _with_constant(table, name, reference.constants[name])
         recipe = reference.recipes.get(name)

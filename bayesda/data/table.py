@@ -261,6 +261,16 @@ class Table:
 
         return conform(self, source, names)
 
+    def refuse_misspelt(self, new: "Table", names: Iterable[str]) -> None:
+        """Refuse new rows that lack one of some optional names, but have it in another case."""
+        strangers = {n.casefold(): n for n in (*new.columns, *new.constants) if n not in self}
+        for name in names:
+            if name not in new and (stranger := strangers.get(name.casefold())):
+                raise BayesdaError(
+                    f"The new data have {stranger!r}, which the fit does not know. Did you mean "
+                    f"{name!r}? Rename it, or leave it out."
+                )
+
     def to_dataset(self) -> "xr.Dataset":
         """Give everything as a Dataset that netCDF can hold, whatever the column names."""
         from bayesda.data.storage import to_dataset

@@ -21,7 +21,7 @@ def dimension_matrix(dims: Sequence[Dimension], bases: Sequence[str]) -> np.ndar
 
 def row_reduce(matrix: Any) -> tuple[np.ndarray, list[int]]:
     """Give the reduced row echelon form without its zero rows, and its pivot columns."""
-    reduced = np.frompyfunc(Fraction, 1, 1)(np.atleast_2d(np.asarray(matrix, dtype=object)))
+    reduced: Any = np.frompyfunc(Fraction, 1, 1)(np.atleast_2d(np.asarray(matrix, dtype=object)))
     pivots: list[int] = []
     for column in range(reduced.shape[1]):
         top = len(pivots)

@@ -151,7 +151,7 @@ class Noise:
         if len(parts) == 1:
             return parts[0]
         weights = [component["weight"] for component in components]
-        chance = chance or Chance(np.random.default_rng(0), weights[0].shape, stratified=True)
+        chance = chance or Chance(np.random.default_rng(0), (len(weights[0]), 1), stratified=True)
         u = chance.uniform()
         chosen = sum((u > edge).astype(int) for edge in np.cumsum(weights, axis=0)[:-1])
         return Predictive(

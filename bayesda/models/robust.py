@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, stdtr
 
 from bayesda.models.noise import BLUNDER_SCALE, NOISE_FLOOR
 
@@ -15,6 +15,7 @@ _DEGREES = (2.0, 4.0, 10.0)
 _CLEAR, _CLEAR_PER_ROW = 4.0, 0.002
 # A blunder misses by this many median misses (8 sd of normal noise), in under this share of rows.
 _GROSS, _MOST_BLUNDERS = 12.0, 0.2
+_SHORT, _LONE_CHANCE = 200, 0.01
 
 
 def thinned(count: int, most: int = _MOST_ROWS) -> np.ndarray | slice:
@@ -37,6 +38,28 @@ def robust_fit(
     return coefficients, float(scale), roots**2
 
 
+def lone_blunder(design: np.ndarray, target: np.ndarray) -> int | None:
+    """Return the one row of a short table that the others miss grossly, if there is such a row.
+
+    With few rows, or much leverage, such a row can capture even a robust fit.
+    """
+    if len(target) > _SHORT:
+        return None
+    left, singular, _ = np.linalg.svd(design, full_matrices=False)
+    basis = left[:, singular > 1e-10 * singular[0]]
+    spare, free = len(target) - basis.shape[1] - 1, 1 - np.sum(basis**2, axis=1)
+    residuals = target - basis @ (basis.T @ target)
+    deleted = np.where(free > 1e-8, residuals / np.maximum(free, 1e-8), 0)
+    row = int(np.argmax(deleted * residuals))
+    if spare < 2 or abs(deleted[row]) < np.log(2):
+        return None
+    explained = deleted[row] * residuals[row]
+    score = np.sqrt(
+        explained * spare / (max(residuals @ residuals - explained, 0) + NOISE_FLOOR**2)
+    )
+    return row if score > 8 and 2 * len(target) * stdtr(spare, -score) < _LONE_CHANCE else None
+
+
 def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     """Return the `noise` and `blunders` options that a linear model's residuals call for.
 
@@ -47,8 +70,11 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     count, some = len(target), thinned(len(target))
     plain, _, rank, _ = np.linalg.lstsq(design[some], target[some], rcond=1e-10)
     normal = {"noise": "normal", "blunders": False}
-    if count < 2 * rank + 3:
+    lone = lone_blunder(design, target) is not None
+    if count < 2 * rank + 3 and not lone:
         return normal  # Student-t would fit a few rows exactly and call the rest outliers.
+    if lone:
+        return {"noise": "student", "blunders": True}
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
     needed = -count / 2 * (np.log(2 * np.pi * variance) + 1) + max(_CLEAR, _CLEAR_PER_ROW * count)
 

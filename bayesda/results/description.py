@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesda.errors import BayesdaError
+from bayesda.models.base import Arrays
 
 if TYPE_CHECKING:
     import sympy
@@ -56,6 +57,10 @@ class Description(ABC):
     def facts(self) -> dict[str, Any]:
         """Return further JSON values for `Summary.to_dict`."""
         return {}
+
+    def fitted_rows(self) -> Arrays:
+        """Return the rows from which `Fit.residuals` predicts."""
+        return self.fit.problem.rows
 
     @property
     def multiplicative(self) -> bool:

@@ -176,6 +176,13 @@ class Fit:
         missed = self._residuals[self._residuals["score"].abs() > self.description.outlier_score()]
         return missed.sort_values("score", key=abs, ascending=False)
 
+    @cached_property
+    def sound(self) -> Problem:
+        """The problem without the rows that are taken for blunders, which vouch for no range."""
+        if "blunder_rate" not in self.draws.values:
+            return self.problem
+        return self.problem.take(~np.isin(self.data.rows, self.outliers().index))
+
     def equation(
         self, *, units: Mapping[str, str] | None = None, digits: int = 3, format: str = "text"
     ) -> str:

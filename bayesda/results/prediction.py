@@ -63,8 +63,13 @@ def quantiles(
         for fit, target, values, rows in members:
             chance = Chance(np.random.default_rng(0), (count(values), 1), stratified=True)
             outputs = target.outputs(values, cut(rows, block))
-            made = fit.problem.predictive(outputs, chance if noise else None)
             shape = (count(values), block.stop - block.start)
+            if "component" in rows:  # Each row's component of a mixture is given.
+                weights = [name for name in outputs if name.startswith("weight:")]
+                given = (rows["component"][block] == j for j in range(len(weights)))
+                known = {k: np.broadcast_to(w, shape) for k, w in zip(weights, given, strict=True)}
+                outputs = {k: known.get(k, outputs[k]) for k in outputs if ":" in k}
+            made = fit.problem.predictive(outputs, chance if noise else None)
             pieces.append([np.broadcast_to(a, shape) for a in (made.draws, made.means, made.lost)])
         sample, means, lost = (
             np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
@@ -118,7 +123,7 @@ def predict(
         levels, mean, lost = quantiles(
             parts, (0.5, tail, 1 - tail), noise=kind == "observation", unit=unit
         )
-    flags = [fit.problem.extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)]
+    flags = [fit.sound.extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)]
     table = tables[0]
     result = pd.DataFrame(
         {"median": levels[:, 0], "mean": mean, "lower": levels[:, 1], "upper": levels[:, 2]},
@@ -146,7 +151,7 @@ def residuals(fit: Fit) -> pd.DataFrame:
     unit, y = table.units[problem.response], problem.rows["y"]
     with working("Checking rows"):
         levels = quantiles(
-            [(fit, 1.0, problem.rows)],
+            [(fit, 1.0, fit.description.fitted_rows())],
             (0.5, 0.025, 0.975, _ONE_SIGMA, 1 - _ONE_SIGMA),
             draws=affordable(4000, len(y), _MOST_CELLS // 10, least=120),
         )[0]

@@ -49,7 +49,8 @@ def suggest(
         A fit of a power-law model to the runs so far.
     candidates
         A table of feasible runs, as `Fit.predict` takes it. Or a dict of ranges, each a tuple
-        such as ``{"diameter": ("8 inch", "20 inch"), "height": "70 ft"}``.
+        such as ``{"diameter": ("8 inch", "20 inch"), "height": "70 ft"}``; a list among them
+        is a set of choices.
     n
         The number of runs.
     goal
@@ -80,6 +81,13 @@ def suggest(
     if ranged:
         candidates = _fill_ranges(problem, candidates)
     table = problem.new_rows(candidates)
+    if ranged:  # Ranges may overlap so that a derived difference is not positive.
+        table = table.take(
+            np.all(
+                [np.ones(len(table)), *(table.si(name) > 0 for name in problem.predictors)], axis=0
+            )
+        )
+        candidates = candidates.iloc[table.rows]
     usable = np.flatnonzero(np.isfinite(problem.raw_features(table)).all(axis=1))
     repeat = ranged if repeat is None else repeat
     if len(usable) < (1 if repeat else n):
@@ -136,7 +144,10 @@ def _fill_ranges(problem: LawProblem, ranges: Mapping[str, Any]) -> pd.DataFrame
         corners = rng.integers(0, 2, (_MOST_CORNERS, width)).astype(float)
     inside = np.clip(rng.uniform(-0.3, 1.3, (_INTERIOR, width)), 0, 1)  # Edges and faces too.
     positions, columns = iter(np.vstack([corners, inside]).T), {}
+    choices = {k: list(v) for k, v in ranges.items() if np.ndim(v) and not _is_range(v)}
     for name, value in ranges.items():
+        if name in choices:
+            continue
         if not _is_range(value) and name not in problem.table.units:
             columns[name] = value
             continue
@@ -145,12 +156,15 @@ def _fill_ranges(problem: LawProblem, ranges: Mapping[str, Any]) -> pd.DataFrame
         if unit.text and other.text:
             high = other.convert(high, unit, f"The upper end of {name!r}")
         position = next(positions) if _is_range(value) else 0.0
-        values = low + (high - low) * position
+        values: Any = low + (high - low) * position
         if min(low, high) > 0 and name not in problem.linear:
             values = np.where(position == 1, high, low * (high / low) ** position)
         text = unit.text or other.text
         columns[f"{name} [{text}]" if text else name] = values + np.zeros(len(corners) + _INTERIOR)
-    return pd.DataFrame(columns)
+    frame = pd.DataFrame(columns)
+    for name, listed in choices.items():
+        frame = frame.merge(pd.DataFrame({name: listed}), how="cross")
+    return frame
 
 
 def _linearise(fit: Fit, aim: np.ndarray, rows: Arrays) -> tuple[np.ndarray, np.ndarray]:

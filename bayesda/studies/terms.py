@@ -84,7 +84,10 @@ def compare_terms(
     counts = range(1, options.whole("max_terms", max_terms, 1, MOST_TERMS) + 1)
     check_choice("criterion", criterion, CRITERIA)
     check_choice("sampler", sampler, SAMPLERS)
-    sizes = {"draws": options.whole("draws", draws), "chains": options.whole("chains", chains)}
+    sizes: dict[str, Any] = {
+        "draws": options.whole("draws", draws),
+        "chains": options.whole("chains", chains),
+    }
     rng = generator(random_seed)
     # Choose the predictors and rows once, so that every fit has the same.
     first, table, notes = _resized(replace(model, noise="normal"), 1).settle(read(data))
@@ -107,7 +110,7 @@ def compare_terms(
         for n, found in outcomes.items()
         if (text := _remark(fits.get(n, found)))
     ]
-    return TermComparison(**vars(ranked) | {"notes": tuple(remarks)})
+    return TermComparison(**vars(replace(ranked, notes=tuple(remarks))))
 
 
 def _resized(model: LawSpec, count: int) -> LawSpec:
@@ -121,9 +124,9 @@ def _resized(model: LawSpec, count: int) -> LawSpec:
     if count == 1 and model.priors:
         kept = {k: v for k, v in model.priors.items() if k not in ("weight", "power")}
         given["priors"] = kept
-    if isinstance(model, PowerLawMixture):
-        return PowerLawMixture(**given | {"components": count})
-    return AdditivePowerLaw(**given | {"terms": count})
+    is_mixture = isinstance(model, PowerLawMixture)
+    given["components" if is_mixture else "terms"] = count
+    return (PowerLawMixture if is_mixture else AdditivePowerLaw)(**given)
 
 
 def _attempt(

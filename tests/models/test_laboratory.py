@@ -156,3 +156,44 @@ def test_an_uncertain_constant_widens_the_coefficient_but_not_predictions_that_s
 def test_bad_options_name_their_cause(trees, options, message):
     with pytest.raises(bd.BayesdaError, match=message):
         bd.fit(bd.PowerLaw("volume", **options), trees)
+
+
+def test_a_new_rows_error_widens_its_band_without_moving_it():
+    rng = np.random.default_rng(0)
+    rig = np.arange(60) % 6
+    x = 2.5**rig * np.exp(rng.normal(0, 0.1, 60))
+    data = {"rig": rig, "x": x * rng.lognormal(0, 0.05, 60), "ex [%]": 5 + 0 * x, "y": 2 * x}
+    data["y"] *= rng.lognormal(0, 0.03, 60)
+    fit = bd.fit(bd.PowerLaw("y", ["x"], group="rig", errors={"x": "ex"}), data, random_seed=1)
+    exact, noisy = (fit.predict({"x": [1.5, 80], "ex [%]": [e, e]}) for e in (0, 30))
+    np.testing.assert_allclose(noisy["median"], [3, 160], rtol=0.06)
+    assert (noisy["upper"] > 1.4 * exact["upper"]).all()
+
+
+def test_an_absolute_error_stays_absolute_and_hides_no_typo():
+    x = np.geomspace(1, 100, 100)
+    y = 10 * x + np.random.default_rng(0).normal(0, 0.5, 100)
+    y[20] /= 1000
+    data = {"x": x, "y [N]": y, "ey [N]": np.full(100, 0.5)}
+    fit = bd.fit(bd.PowerLaw("y", constraint="free", errors={"y": "ey"}), data, random_seed=1)
+    band = fit.predict({"x": [1, 100]})
+    low, high = (band["upper"] - band["lower"]) / 2
+    # At the top, a small proportional scatter cannot be ruled out, and adds to the known 0.98.
+    assert low == pytest.approx(0.98, rel=0.15) and 0.98 < high < 2
+    assert list(fit.outliers().index) == [20]
+
+
+def test_rows_with_one_value_share_its_error():
+    rng, sizes = np.random.default_rng(0), np.array([2.0, 3, 5, 8])
+    pipe = np.arange(120) % 4
+    data = {
+        "D [mm]": (sizes + rng.normal(0, 0.1, 4))[pipe],
+        "y": sizes[pipe] ** 4 * rng.lognormal(0, 0.02, 120),
+    }
+    fit = bd.fit(bd.PowerLaw("y", constraint="free", errors={"D": "0.1 mm"}), data, random_seed=1)
+    # The error of a weighted regression on four points, not on 120.
+    expected = (
+        np.polyfit(np.log(sizes), np.log(sizes), 1, w=sizes / 0.4, cov="unscaled")[1][0, 0] ** 0.5
+    )
+    assert fit.variables["exponent"].std() == pytest.approx(expected, rel=0.2)
+    assert "share its error" in str(fit)

@@ -264,3 +264,19 @@ DRAG = {
 def test_bad_input_names_its_cause(arguments, data, message):
     with pytest.raises(bd.BayesdaError, match=message):
         bd.fit(bd.PowerLaw(**arguments), data)
+
+
+@pytest.mark.parametrize("rows", [6, 8, 40])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_one_typo_is_named_and_vouches_for_no_range(rows, column):
+    data = line(rows=rows, noise=0.03)
+    data[column][2] *= 1000
+    fit = bd.fit(bd.PowerLaw("y"), data, random_seed=1)
+    assert list(fit.outliers().index) == [2]
+    assert np.median(exponents(fit)) == pytest.approx(0.75, abs=0.06)
+    assert fit.predict({"x": [100]})["extrapolated"][0]
+
+
+def test_a_misspelt_constant_in_new_rows_is_refused(precise_waves_fit):
+    with pytest.raises(bd.BayesdaError, match="Did you mean 'rho'"):
+        precise_waves_fit.predict({"wavelength": [1], "Rho": [13534]})

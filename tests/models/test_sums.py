@@ -104,7 +104,9 @@ def test_a_spare_term_is_reported():
     x, rng = np.geomspace(0.1, 10, 60), np.random.default_rng(0)
     data = {"x": x, "y": x**0.8 * np.exp(rng.normal(0, 0.1, 60))}
     with pytest.warns(bd.BayesdaWarning) as caught:
-        bd.fit(bd.AdditivePowerLaw("y"), data, sampler="population", random_seed=1)
+        fit = bd.fit(bd.AdditivePowerLaw("y"), data, sampler="population", random_seed=1)
+    written = [float(fit.expression.subs("x", value)) for value in x]
+    np.testing.assert_allclose(written, fit.predict(data, kind="law")["median"], rtol=0.02)
     assert any("not identified" in str(warning.message) for warning in caught)
 
 
@@ -150,6 +152,7 @@ def test_a_mixture_recovers_its_laws_and_its_rows(slopes, levels):
     parts = stats.laplace.logpdf(np.log(y)[:, None], centres, draw["sigma"])
     expected = special.logsumexp(parts, b=draw["weight"], axis=1) - np.log(y)
     np.testing.assert_allclose(fit.idata.log_likelihood["response"][0, 0], expected, atol=1e-7)
+    assert fit.summary().to_dict()["percent_error"]["max"] < 60
     upper = fit.predict({"x": [3.0]})["upper"][0]
     assert upper == pytest.approx(levels[1] * 3 ** slopes[1] * 1.12, rel=0.06)
 

@@ -59,3 +59,18 @@ def test_too_few_candidates_are_refused_unless_runs_may_repeat(pilot):
     with pytest.raises(bd.BayesdaError, match="repeat=True"):
         bd.suggest(pilot, runs(2, 0), n=3)
     assert len(bd.suggest(pilot, runs(2, 0), n=3, repeat=True)) == 3
+
+
+def test_ranges_mix_with_choices_and_skip_impossible_runs():
+    rng = np.random.default_rng(0)
+    hot, cold, size = rng.uniform(60, 90, 20), rng.uniform(10, 30, 20), rng.uniform(1, 2, 20)
+    runs = {
+        "hot": hot,
+        "cold": cold,
+        "size": size,
+        "y": size * (hot - cold) * rng.lognormal(0, 0.05, 20),
+    }
+    data = bd.read(runs, derive={"rise": "hot - cold"})
+    fit = bd.fit(bd.PowerLaw("y", ["rise", "size"]), data, random_seed=1)
+    chosen = bd.suggest(fit, {"hot": (20, 90), "cold": (10, 50), "size": [0.5, 1, 8]}, n=3)
+    assert (chosen["hot"] > chosen["cold"]).all() and set(chosen["size"]) <= {0.5, 8}

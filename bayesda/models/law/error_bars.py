@@ -23,6 +23,8 @@ from bayesda.models.law.groups import group_means
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
 
+_MOST_SHARED = 40
+_MOST_SKEWED = 0.3  # Beyond this relative error, the expansion of the skew no longer holds.
 _FORMS = "a column's name, a quantity such as '0.2 mm', or a fraction such as '2%'"
 
 
@@ -90,10 +92,10 @@ class ErrorBars:
         self.errors = problem.spec.errors or {}
         table = problem.table
         given = [name for name in problem.features if name in self.errors]
-        shared = [n for n in given if n in table.constants or not table.varies(n)]
+        shared = [name for name in given if _few_values(table.si(name))]
         self.noisy = [name for name in given if name not in shared]
         self.places = [problem.features.index(name) for name in self.noisy]
-        # A constant has one error for each of its values, shared by all rows with that value.
+        # A constant, or a column of a few repeated values, has one error for each of its values.
         self.constants = [(n, value) for n in shared for value in _distinct(table.si(n))]
 
     @property
@@ -114,14 +116,27 @@ class ErrorBars:
             else fraction + amount / values
         )
 
+    def _in_proportion(self, name: str) -> bool:
+        """Return whether an error is, or was worked out as, a fraction of the measured value."""
+        table = self.problem.table
+        fraction, amount = standard_error(table, name, table.units[name], self.errors[name])
+        sizes = np.abs(table.si(name))
+        if fraction.any() or not (given := (amount > 0) & (sizes > 0)).any():
+            return True
+        return bool(np.log(amount[given] / sizes[given]).std() < np.log(amount[given]).std())
+
     def _response_error(self, table: Table, observed: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return the response's error. New rows that lack its column get the typical one."""
         problem, name = self.problem, self.problem.response
         if self.errors[name] in problem.table.numeric and self.errors[name] not in table:
-            fraction, amount = map(np.median, self._response_error(problem.table, True))
-            return np.full(len(table), fraction), np.full(len(table), amount)
+            fraction, amount = self._response_error(problem.table, True)
+            if self._in_proportion(name):
+                sizes = np.abs(problem.table.si(name))
+                fraction, amount = fraction + amount / np.where(sizes, sizes, np.inf), 0 * amount
+            typical = [np.sqrt(np.mean(part**2)) for part in (fraction, amount)]
+            return np.full(len(table), typical[0]), np.full(len(table), typical[1])
         fraction, amount = standard_error(table, name, problem.table.units[name], self.errors[name])
-        if observed and problem.noise.scale != "linear":
+        if observed and problem.noise.scale != "linear" and self._in_proportion(name):
             return fraction + amount / table.si(name), 0 * amount
         return fraction, amount
 
@@ -133,7 +148,8 @@ class ErrorBars:
         known = np.zeros(len(y))
         if problem.response in self.errors:
             fraction, amount = self._response_error(table, True)
-            known += (gain * fraction) ** 2 + (amount / problem.scaling[0]) ** 2
+            law = 1.0 if problem.noise.scale == "linear" else y * np.exp(-residuals)
+            known += (gain * fraction) ** 2 + (amount / problem.scaling[0] / law) ** 2
         slopes = problem.modes[0].coefficients.mean(axis=0)
         for name, place in zip(self.noisy, self.places, strict=True):
             known += (gain * slopes[place] * self._feature_error(table, name, True)) ** 2
@@ -158,7 +174,7 @@ class ErrorBars:
         return problem.centred, problem.group_index(problem.table) if problem.groups else None
 
     def inputs(self) -> dict[str, Any]:
-        """Return the scales and bases that `declare` reads."""
+        """Return the scales and bases that the graph reads."""
         problem, inputs = self.problem, {}
         if self.constants:
             uses = self._uses(problem.table)
@@ -182,7 +198,7 @@ class ErrorBars:
         return inputs
 
     def encode(self, table: Table, rows: Arrays, observed: bool) -> Arrays:
-        """Return the row arrays that `declare` and `variance` read."""
+        """Return the row arrays that the graph reads."""
         problem = self.problem
         encoded: Arrays = {}
         if problem.response in self.errors:
@@ -198,9 +214,13 @@ class ErrorBars:
             # Departures from a group's own mean are smaller than the population's spread.
             sizes = np.bincount(index)[index] if observed and index is not None else np.inf
             encoded["spread_retained"] = np.maximum(1 - 1 / sizes, 0) + np.zeros(len(table))
+            encoded["in_population"] = np.full(len(table), float(observed))
             for i, (name, place) in enumerate(zip(self.noisy, self.places, strict=True)):
+                error = encoded[f"feature_error_{i}"] = self._feature_error(table, name, observed)
                 encoded[f"feature_{i}"] = np.array(rows["features"][:, place])
-                encoded[f"feature_error_{i}"] = self._feature_error(table, name, observed)
+                if name not in problem.linear and not self._in_proportion(name):
+                    # An additive error's likelihood is skewed in the log, with a lower mean.
+                    encoded[f"feature_{i}"] -= 1.5 * np.minimum(error, _MOST_SKEWED) ** 2
         return encoded
 
     def start(self) -> dict[str, np.ndarray]:
@@ -260,12 +280,23 @@ class ErrorBars:
             gains, surprise = [entry / total for entry in column], measured - means[k]
             means = [mean + gain * surprise for mean, gain in zip(means, gains, strict=True)]
             covariance = {(i, j): covariance[i, j] - gains[i] * column[j] for i, j in pairs}
-        return [mean - rows[f"feature_{i}"] for i, mean in enumerate(means)], covariance
+        # A new row need not come from the population, so its measurements stand as they are.
+        inside = rows["in_population"]
+        covariance = {pair: inside * entry for pair, entry in covariance.items()}
+        for i in range(count):
+            covariance[i, i] += (1 - inside) * pt.sqr(rows[f"feature_error_{i}"])
+        features = [rows["features"][:, place] for place in self.places]
+        return [inside * (m - x) for m, x in zip(means, features, strict=True)], covariance
 
 
 def quadratic(vector: Sequence[Tensor], covariance: Mapping[tuple[int, int], Tensor]) -> Tensor:
     """Return the variance of a linear combination of the true features."""
     return sum((1 + (i != j)) * vector[i] * vector[j] * c for (i, j), c in covariance.items())
+
+
+def _few_values(values: np.ndarray) -> bool:
+    """Return whether values repeat so often that each was measured once, for all its rows."""
+    return len(_distinct(values)) <= min(_MOST_SHARED, len(values) / 3)
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayesda.data.dimension import ordered
 from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.dimensions.basis import DualBasis, dual_basis, exponents_of
+from bayesda.dimensions.groups import pi_groups
 from bayesda.errors import BayesdaError
 from bayesda.models.base import Arrays, Problem, Tensors, Trend
 from bayesda.models.law import search
@@ -249,6 +250,7 @@ class LawProblem(Problem):
         errors = [e for e in (self.spec.errors or {}).values() if e in self.table.numeric]
         optional = [*errors, *filter(None, [self.spec.group])]
         table = self.table.conform(source, self.columns)
+        self.table.refuse_misspelt(table, optional)
         return self.table.conform(table, [name for name in optional if name in table])
 
     @property
@@ -300,9 +302,10 @@ class LawProblem(Problem):
         return GroupedGaussianLaw(self) if self.groups else GaussianLaw(self)
 
     def extrapolated(self, table: Table) -> np.ndarray:
-        """Compare in Pi space under a hard constraint, where a similar specimen is no novelty."""
-        from bayesda.dimensions.groups import pi_groups
+        return self.beyond_data(self.raw_features(table) - self.inputs["centre"])
 
+    def beyond_data(self, features: np.ndarray) -> np.ndarray:
+        """Flag centred features outside the data: in Pi space, if the constraint is hard."""
         axes = named = np.eye(len(self.features))
         if self.spec.constraint == "hard":
             split = len(self.predictors)
@@ -310,8 +313,7 @@ class LawProblem(Problem):
             groups = pi_groups(self.table, self.response, self.predictors)[1:] if split else []
             powers = [[float(g.exponents.get(n, 0)) for n in self.features] for g in groups]
             named = np.column_stack([*powers, named[:, split:]])
-        new = self.raw_features(table) - self.centre
-        return outside(self.centred @ axes, new @ axes, axes.T @ named)
+        return outside(self.rows["features"] @ axes, features @ axes, axes.T @ named)
 
 
 def _expand_priors(priors: Mapping[str, Any], predictors: Sequence[str]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from bayesda.models.law.ordering import COORDINATES
 from bayesda.models.marquardt import Batch, Sums
 from bayesda.models.modes import Term, find_modes
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import thinned
+from bayesda.models.robust import lone_blunder, thinned
 
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
@@ -87,6 +87,10 @@ class Rough:
 def estimates(problem: LawProblem, priors: Sequence[TermPrior]) -> list[Estimate]:
     """Return the modes of the likelihood under some priors, best first. They use a fixed seed."""
     rough, rng = Rough(problem, thinned(len(problem.table), 20_000)), np.random.default_rng(0)
+    if problem.noise.blunders and problem.spec.size == 1 and (rough.y > 0).all():
+        design = np.column_stack([np.ones(len(rough.y)), rough.features])
+        if (row := lone_blunder(design, np.log(rough.y))) is not None:
+            rough = Rough(problem, np.delete(np.arange(len(rough.y)), row))
     terms = [
         Term(prior.mean, np.hstack([prior.factor, WIDE * prior.chosen]), sign, factor)
         for prior, sign, factor in zip(priors, problem.signs, rough.factors, strict=True)

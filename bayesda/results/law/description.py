@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesda.dimensions.groups import PiGroup, pi_groups
+from bayesda.models.base import Arrays
 from bayesda.results.description import Description
 from bayesda.results.law import constraint, terms
 from bayesda.results.law.equation import (
@@ -96,7 +97,7 @@ class LawDescription(Description):
     @cached_property
     def _ranges(self) -> list[tuple[str, float, float]]:
         """The range of each Pi group; or of each predictor, if the response is in no group."""
-        problem, table, ranges = self.problem, self.fit.data, []
+        problem, table, ranges = self.problem, self.fit.sound.table, []
         if problem.predictors and not problem.dual.unreachable(problem.target).any():
             for group in pi_groups(table, problem.response, problem.predictors):
                 values = group.values(table)
@@ -124,10 +125,22 @@ class LawDescription(Description):
                     f"{row.predictor} = {value} ({row.lower:.3g} to "
                     f"{row.upper:.3g}){', with the other predictors at their centres' * others}."
                 )
+        if self.problem.is_mixture:
+            lines.append(
+                "Each row is judged below against the component that it likeliest follows."
+            )
         if self.spec.errors:
             errors = ", ".join(f"{name} ± {error}" for name, error in self.spec.errors.items())
             lines.append(f"Known errors: {errors}. sigma is the scatter beyond them.")
+            bars = self.problem.error_bars
+            for name in filter(self.fit.data.varies, dict(bars.constants)):
+                lines.append(f"Rows with the same {name} share its error.")
         return lines
+
+    def fitted_rows(self) -> Arrays:
+        if not self.problem.is_mixture:
+            return self.problem.rows
+        return self.problem.rows | {"component": terms.membership(self.fit).to_numpy().argmax(1)}
 
     def problems(self) -> list[str]:
         found = [message] if (message := constraint.contradiction(self.fit)) else []

@@ -38,10 +38,10 @@ def term_draws(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
-    """Return the posterior mean exponents, rounded, with the intercepts that then fit best.
+    """Return one law for the whole posterior, with rounded exponents and refitted intercepts.
 
-    A lone term's features are centred, so its mean intercept already does. The terms of a sum are
-    refitted to the posterior median of the law.
+    A lone term's features are centred, so its mean intercept is already the best for any exponents.
+    A sum's mean parameters need not give its typical curve, so they are refitted to that curve.
     """
     problem = law_problem(fit)
     levels, coefficients, power = term_draws(fit)
@@ -52,21 +52,41 @@ def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
             unseen = problem.unseen(prior.factor)
             z = np.linalg.lstsq(prior.factor, row - prior.mean)[0]
             row -= prior.factor @ unseen @ (unseen.T @ z)
-    mean[:, :split] = np.vectorize(rounding, otypes=[float])(mean[:, :split])
-    blend = rounding(power.mean()) if isinstance(problem.power, str) else float(problem.power)
+    blend = rounding(np.median(power)) if isinstance(problem.power, str) else float(problem.power)
     law = Estimate(levels.mean(axis=0), mean, blend)
-    if problem.spec.size == 1 or problem.is_mixture:
-        return law
+    is_sum = problem.spec.size > 1 and not problem.is_mixture
+    if is_sum:
+        rough = Rough(problem, thinned(len(fit.data), 500))
+        some = np.linspace(0, len(levels) - 1, 400).astype(int)
+        curves = [rough.evaluate(Estimate(levels[i], coefficients[i], power[i]))[1] for i in some]
+        rough.y, low, high = np.quantile(curves, [0.5, 0.16, 0.84], axis=0)
+        # The exponents leave their means only as far as it takes to get well inside the band.
+        slack = np.median((high - low) / (np.abs(rough.y) if rough.log_noise else 1)) / 6
+        _, spreads, axes = np.linalg.svd(
+            (coefficients - mean).reshape(len(levels), -1)[some], False
+        )
+        moves = (axes * spreads[:, None] / np.sqrt(len(some)))[spreads > 1e-9]
+        law = _refit(rough, law, moves, slack * np.sqrt(len(rough.y)))
+    rounded = law.coefficients.copy()
+    rounded[:, :split] = np.vectorize(rounding, otypes=[float])(rounded[:, :split])
+    law = replace(law, coefficients=rounded)
+    return _refit(rough, law, moves[:0], 0.0) if is_sum else law
+
+
+def _refit(rough: Rough, law: Estimate, moves: np.ndarray, stiffness: float) -> Estimate:
+    """Fit the intercepts, and the coefficients along some `moves` against a spring."""
     from scipy.optimize import least_squares
 
-    rough = Rough(problem, thinned(len(fit.data), 500))
-    some = np.linspace(0, len(levels) - 1, 200).astype(int)
-    curves = [rough.evaluate(Estimate(levels[i], coefficients[i], power[i]))[1] for i in some]
-    rough.y = np.median(curves, axis=0)
-    refit = least_squares(
-        lambda a: np.nan_to_num(rough.linearise(replace(law, levels=a))[0]), law.levels, gtol=1e-12
-    )
-    return replace(law, levels=refit.x)
+    terms = len(law.levels)
+
+    def moved(x: np.ndarray) -> Estimate:
+        change = (x[terms:] @ moves).reshape(law.coefficients.shape)
+        return replace(law, levels=x[:terms], coefficients=law.coefficients + change)
+
+    def misfit(x: np.ndarray) -> np.ndarray:
+        return np.r_[np.nan_to_num(rough.linearise(moved(x))[0]), stiffness * x[terms:]]
+
+    return moved(least_squares(misfit, np.r_[law.levels, np.zeros(len(moves))], gtol=1e-12).x)
 
 
 def log_coefficients(

@@ -66,7 +66,7 @@ def crossovers(fit: Fit, *, ci_prob: float = 0.95) -> pd.DataFrame:
 
     The other predictors stay at their geometric means. A predictor is listed where the two
     exponents clearly differ. Values are in its unit as read, and ``in_data`` says whether the
-    median lies within its range.
+    median lies within the data.
     """
     problem, tail = _several(fit), (1 - options.probability("ci_prob", ci_prob)) / 2
     levels, coefficients, _ = term_draws(fit)
@@ -80,7 +80,8 @@ def crossovers(fit: Fit, *, ci_prob: float = 0.95) -> pd.DataFrame:
             unit = fit.data.units[name]
             with np.errstate(over="ignore"):
                 values = unit.from_si(np.exp(where + problem.inputs["centre"][k]))
-            found.append((i, j, name, unit.text, *values, logs.min() <= where[0] <= logs.max()))
+            point = where[0] * np.eye(len(problem.features))[[k]]
+            found.append((i, j, name, unit.text, *values, not problem.beyond_data(point)[0]))
     return pd.DataFrame(found, columns=_CROSSOVER_COLUMNS)
 
 
