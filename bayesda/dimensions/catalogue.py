@@ -134,7 +134,7 @@ def catalogue() -> tuple[Quantity, ...]:
     """Return every quantity that the dimension check can name."""
     from scipy import constants
 
-    entries = [(*entry, 10.0**low, 10.0**high) for *entry, low, high in _QUANTITIES]
+    entries: list[tuple] = [(*entry, 10.0**low, 10.0**high) for *entry, low, high in _QUANTITIES]
     entries += [(*entry, *[getattr(constants, key)] * 2) for *entry, key in _CONSTANTS]
     return tuple(
         Quantity(name, symbol, unit, parse_unit(unit).dimension, commonness, low, high)
