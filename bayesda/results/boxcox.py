@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 from bayesda.errors import BayesdaError, warn
 from bayesda.models.boxcox.design import Numeric
 from bayesda.models.boxcox.formula import Column
+from bayesda.models.boxcox.influence import without_outliers
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.results import boxcox_equation
 from bayesda.results.description import Description
@@ -30,6 +31,7 @@ USUAL_POWERS = {
 }
 _PLAUSIBLE = 0.99
 _BARELY_IDENTIFIED = 1.0  # With this sd, the 95% interval is wider than the usual powers' span.
+_SWAYED = 0.1  # Outliers matter if they move λ by this much, and by two standard deviations.
 _BANDWIDTH = 0.15  # In standard deviations.
 _AT_FLOOR = 0.5  # A shift this many floors from its least value is held up by the floor alone.
 
@@ -184,6 +186,8 @@ class BoxCoxDescription(Description):
                 "hardly tell one transform from another. Fix it, as with power=1, or add rows "
                 "over a wider range of the response."
             )
+        if "boxcox_lambda" in values and self.problem.conjugate():
+            messages += self._swayed(values["boxcox_lambda"])
         if "margin" in values:
             floor = inputs["least_shift"] + self.problem.rows["y"].min()
             if np.median(values["margin"]) * inputs["reach"] < _AT_FLOOR * floor:
@@ -193,6 +197,18 @@ class BoxCoxDescription(Description):
                     "model those rows apart."
                 )
         return messages
+
+    def _swayed(self, powers: np.ndarray) -> list[str]:
+        """Say so if a few outliers decide the power."""
+        rows, inputs, power = self.problem.rows, self.problem.inputs, float(powers.mean())
+        logs = np.log((rows["y"] + inputs["first_shift"]) / inputs["size"])
+        far, clean = without_outliers(rows["design"], logs, power)
+        if abs(clean - power) < max(2 * powers.std(), _SWAYED):
+            return []
+        return [
+            f"Outliers decide the power: λ is {power:z.2f}, but {clean:z.2f} without "
+            f"{self.fit.data.describe_rows(far)}. Check the data there, or use noise='student'."
+        ]
 
     def facts(self) -> dict[str, Any]:
         if self.problem.spec.power is not None:

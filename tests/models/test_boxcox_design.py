@@ -55,6 +55,7 @@ def test_logarithms_of_quantities_are_taken_in_si():
         ("y ~ a^2", r"I\(x\^2\)"),
         ("y ~ a +", "not well formed"),
         ("y ~ log(a", "never closed"),
+        ("y ~ b + np.log(a)", r"write log\(...\), without 'np.'"),
         ("y ~ a | g", "not allowed"),
         ("y ~ {print(1)}", "not allowed"),
         ("y ~ print(1)", "not one of the functions"),

@@ -314,3 +314,13 @@ def test_equation_and_expression_give_the_median(formula, options):
     row |= {sympy.Symbol("g"): 1, sympy.Symbol("'b'"): 1, sympy.Symbol("'c'"): 2}
     value = float(result.expression.subs(row))
     assert value == pytest.approx(data.units["y"].to_si(median[40]), rel=0.005)
+
+
+@pytest.mark.parametrize("factor", [10, 1000, 0.1])
+def test_a_typo_that_decides_the_power_is_named(factor):
+    y = 20 + 5 * X + 2 * NOISE
+    clean = bd.boxcox_criteria("y ~ x", {"x": np.delete(X, 37), "y": np.delete(y, 37)})
+    assert not fit("y ~ x", {"x": X, "y": y}).problems
+    y[37] *= factor
+    with pytest.warns(bd.BayesdaWarning, match=f"{clean.maxima['likelihood']:.2f} without row 37"):
+        fit("y ~ x", {"x": X, "y": y})

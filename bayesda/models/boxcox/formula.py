@@ -20,6 +20,7 @@ _TOKEN = re.compile(
     rf"\s*(?:(?P<call>[^\W\d]\w*\s*\()|{_NAME}"
     r"|(?P<mark>\d+(?![.\w])|%in%|\*\*|[-+*/:^().]))"
 )
+_PREFIXED = re.compile(r"\s*((?:np|numpy|math)\.)(\w+)\s*\(")
 _BRACKETS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[()]""")
 _CATEGORY = re.compile(rf"(?:C|factor)\s*\(\s*({_NAME})\s*\)")
 
@@ -81,6 +82,8 @@ class Formula:
                     f"{side[position:].split()[0]!r} is not allowed. Put arithmetic inside I(...), "
                     "and odd names in `backticks`."
                 )
+            if prefixed := _PREFIXED.match(side, position):
+                raise self._error(f"write {prefixed[2]}(...), without {prefixed[1]!r}.")
             end = closing_bracket(side, token.end()) + 1 if token["call"] else token.end()
             tokens.append((side[position:end].strip(), not token["mark"]))
             position = end
