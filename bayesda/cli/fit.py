@@ -156,6 +156,7 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
 def _completed_law(check: DimensionCheck) -> list[str]:
     """Write the law that the units leave once the likeliest missing quantity is in, if only one."""
     from bayesda.data.dimension import format_ratio
+    from bayesda.studies.check.missing import UNLISTED
 
     problem, row = check.problem, check.missing.iloc[0]
     if (
@@ -163,6 +164,7 @@ def _completed_law(check: DimensionCheck) -> list[str]:
         or problem.linear
         or problem.factors[0]
         or not np.isfinite(row["value"])
+        or row["name"] == UNLISTED  # It is made from the fitted exponents, so it predicts none.
     ):
         return []
     symbol = next(iter(row["constants"])) if len(row["constants"]) == 1 else "K"
@@ -171,7 +173,7 @@ def _completed_law(check: DimensionCheck) -> list[str]:
     table = bayesda.read(problem.table, constants={symbol: f"1 {row['unit']}"})
     try:
         groups = bayesda.pi_groups(table, problem.response, [symbol, *problem.predictors])
-    except BayesdaError:  # An unlisted quantity's dimension is rounded, and may fall short.
+    except BayesdaError:  # A candidate that only nearly matches may leave the response short.
         return []
     powers: dict[str, Fraction] = {name: -power for name, power in groups[0].exponents.items()}
     del powers[problem.response]
@@ -185,7 +187,7 @@ def _completed_law(check: DimensionCheck) -> list[str]:
         size = f"{row['value']:.2g} {row['unit']}"
         law = f"C {side},  where {symbol} = {name} = {size} if C = 1"
     return [
-        "With the missing quantity, the units allow only one law:",
+        "If that is what is missing, the units allow only one law:",
         f"  {problem.response} = {law}",
     ]
 

@@ -80,7 +80,15 @@ def sensitivity(
     rng = generator(random_seed)
     with working("Varying the tolerance"):
         variants = Variants(model, data, sampler, draws, chains)
-        problem = variants.bind(constraint="soft")  # Refuses a response that is out of reach.
+        free = variants.bind(constraint="free")
+        if any(term.shortfall.any() for term in constraints(free)):
+            pinned = ", with these exponents pinned," * bool(free.spec.fixed)
+            raise BayesdaError(
+                f"No product of the predictors{pinned} has the dimension of {free.response!r}, so "
+                "there is no constraint to loosen. Add the quantity that the dimension check "
+                "finds missing, as a column or constant."
+            )
+        problem = variants.bind(constraint="soft")
         path = _default_path(variants, rng) if tolerances is None else _check_path(tolerances)
         points = map_seeded(partial(_point, variants, tail), path, rng, executor)
 

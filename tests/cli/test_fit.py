@@ -139,3 +139,13 @@ def test_a_warning_is_one_plain_line_on_standard_error(run, drag):
     (line,) = outcome.err.splitlines()
     assert line.startswith("bayesda: warning: Left out 1 row") and "line 62" in line
     assert outcome.json["warnings"] == [line.removeprefix("bayesda: warning: ")]
+
+
+def test_an_unlisted_quantity_completes_no_law(run):
+    rng = np.random.default_rng(0)
+    mass = np.geomspace(0.5, 1000, 40)
+    rate = 3.4 * mass**0.72 * rng.lognormal(0, 0.05, 40)
+    pd.DataFrame({"mass [kg]": mass, "rate [W]": rate}).to_csv("animals.csv", index=False)
+    text = run("fit animals.csv --response rate").out
+    assert "only restates the fitted exponents" in text
+    assert "only one law" not in text

@@ -279,3 +279,20 @@ def test_a_check_survives_pickling(trees):
 def test_bad_input(arguments, options, message):
     with pytest.raises(bd.BayesdaError, match=message):
         check(*arguments, **options)
+
+
+def test_a_typo_in_a_predictor_does_not_reject_the_exact_constraint():
+    data = boxes(noise=0.05)
+    data["side [m]"][0] *= 1000
+    result = check(TIMBER, data)
+    text = " ".join(result.report(comparison=False).split())
+    assert result.verdict == "consistent"
+    assert result.likelihood_ratio.p_value < 0.01
+    assert "outliers sway" in text
+    assert "is rejected" not in text
+
+
+def test_a_violation_names_the_columns_that_have_no_unit():
+    data = boxes()
+    data["height"] = data.pop("height [m]")
+    assert "having no unit: height." in check(TIMBER, data).report(comparison=False)

@@ -74,5 +74,5 @@ def test_bad_tolerances(tolerances):
 
 
 def test_a_response_out_of_reach_is_refused():
-    with pytest.raises(bd.BayesdaError, match="no predictor carries length"):
+    with pytest.raises(bd.BayesdaError, match="no constraint to loosen"):
         bd.sensitivity(bd.PowerLaw("radius"), bd.example("trinity"))

@@ -126,7 +126,13 @@ def likelihood_ratio(
             return LikelihoodRatio(
                 statistic, df, _f_test(rss_hard, rss_free, df, spare, denominator)
             )
+    return wald(offsets)
+
+
+def wald(offsets: dict[int, Offset]) -> LikelihoodRatio:
+    """Return Wald's test of the exact constraint, under the free fit's own noise law."""
     joint = Offset(np.hstack([offset.draws for offset in offsets.values()]))
+    df = len(joint.mean)
     statistic = float(joint.squared_distance(np.zeros(df)))
     return LikelihoodRatio(statistic, df, joint.tail(statistic))
 

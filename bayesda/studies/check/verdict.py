@@ -19,11 +19,12 @@ from bayesda.results.summary import jsonable, preformatted
 from bayesda.studies.check import wording
 from bayesda.studies.check.missing import rank_missing
 from bayesda.studies.check.offset import ALARM, Offset, constraints, gap_draws, offsets, tolerated
-from bayesda.studies.check.reference import Curves, LikelihoodRatio, Shape, likelihood_ratio
+from bayesda.studies.check.reference import Curves, LikelihoodRatio, Shape, likelihood_ratio, wald
 from bayesda.studies.check.variants import Fits, Variants
 from bayesda.studies.compare import Comparison, rank
 
 _NEAR, _SURE = 0.5, 0.95
+_REJECTED = 0.01
 _QUICK_ROWS = 2000
 _LEAST_DRAWS = 400
 
@@ -146,6 +147,21 @@ class DimensionCheck:
         if not self._compared:
             return None
         return likelihood_ratio(self.fits["hard"], self.fits["free"], self._terms, self._offsets)
+
+    @property
+    def _swayed(self) -> bool:
+        """Whether least squares rejects the exact constraint, and a robust free fit does not."""
+        ratio, noise = self.likelihood_ratio, self.problem.noise
+        if ratio is None or (noise.law == "normal" and not noise.blunders):
+            return False
+        return ratio.p_value < _REJECTED <= wald(self._offsets).p_value
+
+    @property
+    def _rejected(self) -> bool:
+        """Whether the data reject the exact constraint, by the Bayes factor or a sound test."""
+        ratio = self.likelihood_ratio
+        tested = ratio is not None and ratio.p_value < _REJECTED and not self._swayed
+        return tested or (self.log_bayes_factor or 0) < np.log(_REJECTED)
 
     @cached_property
     def shape(self) -> Shape | None:

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesda.results.summary import paragraphs
-from bayesda.studies.check.missing import PLACEHOLDER
+from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
 
 if TYPE_CHECKING:
     from bayesda.studies.check.verdict import DimensionCheck
 
-_REJECTED = 0.01
 _MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.01, 0.1
 
 
@@ -121,7 +120,15 @@ def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
     listed = " and list it among the predictors" * bool(check.fits.variants.model.predictors)
     how = "add this" if command_line else "pass this to read()"
     lines = [f"To try the likeliest{fill}, {how}{listed}:", f"  {text}"]
+    if (check.missing.drop_duplicates("term")["name"] == UNLISTED).any():
+        lines.append(
+            "That only restates the fitted exponents, so a check with it proves nothing. Several "
+            "quantities may be missing, such as a fluid's properties: add those that you know."
+        )
     table = problem.table
+    given = [n for n in (problem.response, *problem.predictors) if n not in table.recipes]
+    if bare := [n for n in given if not table.units[n].text]:
+        lines.append(f"Taken as dimensionless, having no unit: {', '.join(bare)}.")
     wanted = [table.parse_unit(text.split(" ", 1)[1]).dimension for text in _added(check).values()]
     used = (problem.response, *problem.features, *(problem.spec.errors or {}).values())
     if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
@@ -160,8 +167,12 @@ def _tests(check: DimensionCheck) -> list[str]:
     if (ratio := check.likelihood_ratio) is not None and check.offset is not None:
         p_value = "p < 1e-12" if ratio.p_value < 1e-12 else f"p = {ratio.p_value:.2g}"
         lines.append(f"Likelihood ratio: {ratio.statistic:.3g} on {ratio.df} df, {p_value}.")
-        rejected = ratio.p_value < _REJECTED or (log or 0) < np.log(_REJECTED)
-        if check.verdict == "consistent" and rejected:
+        if check._swayed:
+            lines.append(
+                "That test is by least squares, which outliers sway. The free fit allows for them, "
+                "and finds no clear miss."
+            )
+        if check.verdict == "consistent" and check._rejected:
             lines.append(
                 f"The exact constraint is rejected, but the exponents miss it by only "
                 f"{check.offset[0]:.2g}, which is not clearly more than the tolerance."
