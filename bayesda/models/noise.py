@@ -100,7 +100,7 @@ class Noise:
         if self.scale == "linear":
             value, jacobian = y / size, -pt.log(size)
         else:
-            value, jacobian = pt.log(y / size), -pt.log(y)
+            value, jacobian = pt.log(y / size), -pt.log(pt.abs(y))
         if self.scale == "boxcox":
             power = component["boxcox_lambda"]
             value, jacobian = boxcox_tensor(value, power), jacobian + power * value

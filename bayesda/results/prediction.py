@@ -158,7 +158,9 @@ def residuals(fit: Fit) -> pd.DataFrame:
     value, (middle, below, above) = y, unit.to_si(levels[:, [0, 3, 4]]).T
     with np.errstate(all="ignore"):
         if fit.description.multiplicative:
-            value, middle, below, above = np.log([value, middle, below, above])
+            value, middle, below, above = np.sign(middle) * np.log(
+                np.abs([value, middle, below, above])
+            )
         score = (value - middle) / np.where(value > middle, above - middle, middle - below)
     columns = {"observed": table[problem.response], "median": levels[:, 0]}
     columns |= {"lower": levels[:, 1], "upper": levels[:, 2], "score": score}

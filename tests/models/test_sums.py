@@ -170,3 +170,18 @@ def test_a_mixture_recovers_its_laws_and_its_rows(slopes, levels):
 def test_bad_options_name_their_cause(options, message):
     with pytest.raises(bd.BayesdaError, match=message):
         bd.AdditivePowerLaw("y", **options)
+
+
+def test_log_noise_acts_on_the_size_of_a_response_whose_sign_is_known():
+    rng = np.random.default_rng(0)
+    x, angle = np.exp(rng.uniform(0, 3, 80)), rng.uniform(0, 3, 80)
+    y = -2 * x * np.cos(angle) * rng.lognormal(0, 0.1, 80)
+    model = bd.AdditivePowerLaw("y", ["x"], terms=1, multiplier="-cos(angle)", noise="normal")
+    fit = bd.fit(model, {"x": x, "angle": angle, "y": y}, random_seed=1)
+    sizes = bd.fit(bd.PowerLaw("y"), {"x": x, "y": np.abs(y / np.cos(angle))}, random_seed=1)
+    assert fit.loo().elpd == pytest.approx(
+        sizes.loo().elpd - np.log(np.abs(np.cos(angle))).sum(), abs=0.2
+    )
+    ours, theirs = fit.predict({"x": [5], "angle": [0]}), sizes.predict({"x": [5]})
+    assert ours["lower"][0] == pytest.approx(-theirs["upper"][0], rel=0.01)
+    assert fit.outliers().empty and fit.residuals()["score"].std() == pytest.approx(1, abs=0.15)

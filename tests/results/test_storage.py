@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import h5netcdf
 import numpy as np
@@ -11,6 +12,7 @@ import xarray as xr
 
 import bayesda as bd
 
+SAVED = Path(__file__).parent / "saved"
 NAMES = ["drag force", "L/D", "λ", "sigma", "draw"]
 
 
@@ -111,3 +113,20 @@ def test_other_files_and_paths_are_refused(trees_fit, tmp_path):
         bd.load(tmp_path / "absent.nc")
     with pytest.raises(bd.BayesdaError, match="folder does not exist"):
         trees_fit.save(tmp_path / "absent" / "fit.nc")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.nc")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_files_of_released_formats_still_open(path):
+    """Each file stores the log likelihood of its day, which today's model must reproduce."""
+    fit = bd.load(path)
+    stored = fit.idata.log_likelihood["response"].to_numpy().reshape(-1, len(fit.data))
+    np.testing.assert_allclose(
+        fit.target.pointwise(fit.draws.values, fit.problem.rows).T, stored, atol=1e-8
+    )
+    for name, draws in fit.variables.items():
+        np.testing.assert_allclose(
+            draws.ravel(), fit.idata.posterior[name].to_numpy().ravel(), atol=1e-9
+        )
+    assert fit.problem.response in str(fit)

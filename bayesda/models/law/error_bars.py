@@ -137,7 +137,7 @@ class ErrorBars:
             return np.full(len(table), typical[0]), np.full(len(table), typical[1])
         fraction, amount = standard_error(table, name, problem.table.units[name], self.errors[name])
         if observed and problem.noise.scale != "linear" and self._in_proportion(name):
-            return fraction + amount / table.si(name), 0 * amount
+            return fraction + amount / np.abs(table.si(name)), 0 * amount
         return fraction, amount
 
     def rough_spread(self, residuals: np.ndarray) -> np.ndarray:

@@ -210,6 +210,8 @@ class LawGraph:
 
         components = []
         for j, (log_law, factor, log_variance) in enumerate(laws):
+            if problem.keeps_sign and factor is not None:
+                shared["size"], factor = size * pt.sign(factor), pt.abs(factor)
             if noise.scale == "linear":
                 location = gain = pt.exp(log_law) if factor is None else factor * pt.exp(log_law)
                 amount_gain = 1 / size

@@ -121,7 +121,7 @@ class LawProblem(Problem):
         """The response's typical size in SI, and the spread of its logarithm (at least 1)."""
         y = self.table.si(self.response)
         if self.noise.scale != "linear":
-            logs = np.log(y)
+            logs = np.log(np.abs(y) if self.keeps_sign else y)
             return float(np.exp(logs.mean())), max(float(logs.std()), 1.0)
         size = float(np.sqrt(np.mean(y**2)))
         return size, max(float(np.log(np.abs(y[y != 0])).std()), 1.0)
@@ -132,6 +132,12 @@ class LawProblem(Problem):
         plain = not (self.is_signed or self.multiplier or self.is_mixture)
         linear = self.noise.scale == "linear"
         return -1 if plain and linear and self.table.si(self.response).sum() < 0 else 1
+
+    @cached_property
+    def keeps_sign(self) -> bool:
+        """Whether the response takes the law's sign, with log noise acting on its size alone."""
+        signed = self.noise.scale == "log" and bool(self.is_signed or self.multiplier)
+        return signed and bool((self.table.si(self.response) < 0).any())
 
     def group_index(self, table: Table) -> np.ndarray:
         """Return each row's group. One past the last stands for any group not seen before."""
@@ -257,6 +263,7 @@ class LawProblem(Problem):
     def structure(self) -> Hashable:
         return (
             (self.spec.axis, self.spec.constraint == "hard", self.noise, self.sign),
+            self.keeps_sign,
             (self.power, self.signs, self.like_terms, tuple(self.widths), len(self.predictors)),
             (json.dumps(self.expanded_priors), tuple(self.chosen), tuple(self.error_bars.places)),
         )

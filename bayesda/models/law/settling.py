@@ -26,10 +26,9 @@ _CLEAR_NATS = 3.0
 def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, list[str]]:
     """Return the specification with its choices made, the rows to use, and notes for the user."""
     linear, errors = tuple(spec.linear or ()), spec.errors or {}
-    texts = [*(getattr(spec, "factors", None) or ()), getattr(spec, "multiplier", None)]
     extras = [e for e in errors.values() if isinstance(e, str) and e in table]
     extras += [spec.group] if spec.group else []
-    named = [name for text in filter(None, texts) for name in Expression(text).names]
+    named = [name for text in _expressions(spec) for name in Expression(text).names]
     for name in (spec.response, *(spec.predictors or ()), *linear, *extras, *(spec.exclude or ())):
         table.require(name)
 
@@ -53,6 +52,11 @@ def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, li
     return spec, table, notes
 
 
+def _expressions(spec: LawSpec) -> list[str]:
+    texts = [*(getattr(spec, "factors", None) or ()), getattr(spec, "multiplier", None)]
+    return [text for text in texts if text]
+
+
 def _check(spec: LawSpec, table: Table) -> None:
     predictors, linear = tuple(spec.predictors or ()), tuple(spec.linear or ())
     if not predictors and not linear:
@@ -63,7 +67,12 @@ def _check(spec: LawSpec, table: Table) -> None:
     for name in (spec.response, *predictors, *linear):
         table.si(name)
     require_rows(table, spec.response)
-    if spec.noise_scale != "linear":
+    # A sign can stand outside the logarithm if a known factor gives it, or if it never changes.
+    y, subtracts = table.si(spec.response), min(getattr(spec, "signs", None) or (1,)) < 0
+    signed = spec.noise_scale == "log" and (
+        y.all() if _expressions(spec) else subtracts and y.max() < 0
+    )
+    if spec.noise_scale != "linear" and not signed:
         remedy = "Correct or drop those rows, or use noise_scale='linear'."
         table.require_positive(spec.response, remedy)
     for name in linear:

@@ -111,7 +111,8 @@ class Setting:
             {name: b for name, b in zip(self.names, row, strict=True) if not (free and b)}
             for free, row in zip(law.free, law.exponents.tolist(), strict=True)
         ]
-        positive = (self.table.si(self.model.response) > 0).all()
+        y = self.table.si(self.model.response)
+        signable = y.all() and (multiplier or any(factors) or y.min() > 0 or y.max() < 0)
         return AdditivePowerLaw(
             self.model.response,
             self.names,
@@ -123,7 +124,7 @@ class Setting:
             factors=factors if any(factors) else None,
             multiplier=multiplier,
             noise="auto" if noise.robust else "normal",
-            noise_scale="log" if noise.log and positive else "linear",
+            noise_scale="log" if noise.log and signable else "linear",
         )
 
     def signs(self, law: Law) -> tuple[int, np.ndarray]:
