@@ -105,7 +105,7 @@ def report(records):
     ours = records[records["method"] == "bayesda"].groupby("size")
     print_table(
         ["size", *shown.values()],
-        ((size, *(f"{part[k].sum()} of {len(part)}" for k in shown)) for size, part in ours),
+        ((size, *(f"{sum(part[k])} of {len(part)}" for k in shown)) for size, part in ours),
     )
 
 
