@@ -198,6 +198,7 @@ def test_constants_take_their_exponents_from_the_units_or_the_prior():
     free = bd.fit(bd.PowerLaw("radius", constraint="free"), data, random_seed=1)
     remarks = free.summary().parameters["remark"]
     assert list(remarks[:3]) == ["from data", *["fixed only by the prior"] * 2]
+    assert {symbol.name for symbol in free.expression.free_symbols} == {"time"}
 
 
 def test_a_contradicted_constraint_warns_and_leads_the_summary():

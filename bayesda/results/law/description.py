@@ -75,10 +75,10 @@ class LawDescription(Description):
             tag = f"[{j}]" if index else ""
             logs = log_coefficients(problem, levels[:, j], coefficients[:, j])
             remark = "dimensionless: the same in any consistent units" if hard else "in SI"
-            if logs.std() < 1:
+            if np.exp(logs - logs.max()).std() < np.exp(logs - logs.max()).mean():
                 draws = variables["coefficient"].reshape(len(logs), -1)[:, j]
                 shown[f"coefficient{tag}"] = (draws, remark)
-            else:  # A mean over many decades would say nothing.
+            else:  # The mean of something so skewed would say nothing.
                 shown[f"log10 coefficient{tag}"] = (logs / np.log(10), remark)
             if index:
                 remark = "share of rows" if problem.is_mixture else "share at the data's centre"

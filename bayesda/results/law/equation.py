@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -68,6 +69,13 @@ def point_law(fit: Fit, rounding: Callable[[float], float] = float) -> Estimate:
         moves = (axes * spreads[:, None] / np.sqrt(len(some)))[spreads > 1e-9]
         law = _refit(rough, law, moves, slack * np.sqrt(len(rough.y)))
     rounded = law.coefficients.copy()
+    if problem.spec.constraint == "free":  # Nothing informs a constant's exponent: leave it out.
+        for j, k in itertools.product(range(len(rounded)), range(split)):
+            name = problem.predictors[k]
+            if not (
+                fit.data.varies(name) or name in problem.spec.pins(j) or name in problem.chosen
+            ):
+                rounded[j, k] = 0
     rounded[:, :split] = np.vectorize(rounding, otypes=[float])(rounded[:, :split])
     law = replace(law, coefficients=rounded)
     return _refit(rough, law, moves[:0], 0.0) if is_sum else law

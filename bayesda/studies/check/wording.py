@@ -133,7 +133,17 @@ def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
     used = (problem.response, *problem.features, *(problem.spec.errors or {}).values())
     if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
         lines.append(f"Already in the data with such a dimension, but unused: {', '.join(unused)}.")
-    return [*lines, "Check the units in the headers too: a wrong one has the same effect."]
+    labels = [n for n in table.columns if n not in table.units and n != problem.spec.group]
+    if labels := [n for n in labels if 1 < len(set(table.labels(n))) <= len(table) / 2]:
+        option = f"--group {labels[0]}" if command_line else f"group={labels[0]!r}"
+        lines.append(
+            f"Errors shared by the rows of one {' or '.join(labels)} can fake a violation. "
+            f"Check again with {option}."
+        )
+    return [
+        *lines,
+        "The names hold if what is missing is constant, and the units in the headers are right.",
+    ]
 
 
 def _gap(check: DimensionCheck) -> list[str]:
