@@ -16,6 +16,8 @@ from scipy import stats
 
 import bayesda as bd
 from bayesda.inference.batch import Target, cut
+from bayesda.models.distribution.catalogue import BUILT_IN
+from bayesda.models.distribution.problem import at_points
 from bayesda.models.predictive import Chance
 from bayesda.results.fitting import fit_problem
 
@@ -63,13 +65,36 @@ def cases():
     cars = bd.example("cars_stopping")
     yield "BoxCox", bd.BoxCox("distance ~ speed"), cars, "exact", 500
     yield "BoxCox, Laplace", bd.BoxCox("distance ~ speed", noise="laplace"), cars, "population", 200
-    for family in ("gamma", "weibull", "gev", "student_t"):
+    # These take their support from the data, which frozen inputs cannot follow.
+    bounded = {"pareto", "polynomial", "generalised_pareto", "exponential_tail"}
+    for family in sorted(BUILT_IN.keys() - bounded):
+        template = {"y": curve["y"] / 20} if family == "beta" else curve
         model = bd.Distribution("y", family, rounding=None)
-        yield f"Distribution, {family}", model, curve, "population", 200
+        yield f"Distribution, {family}", model, template, "population", 100
+
+
+def simulate_distribution(problem, truth, rng):
+    """Invert the survival function by bisection: predictions are tabulated only near the data."""
+    target, template = Target(problem), problem.rows["y"]
+    wanted = -rng.exponential(size=len(template))
+    low, high = np.full((2, len(template)), [[-30.0], [30.0]])
+    scale = np.exp if problem.positive else np.sinh
+    for _ in range(55):
+        middle = (low + high) / 2
+        beyond = target.outputs(truth, at_points(scale(middle)))["logsf"][0] < wanted
+        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
+    # The sampler starts from the frozen statistics, so keep to data that resemble them.
+    y = scale(middle)
+    spreads = [stats.iqr(np.log(v) if problem.positive else v) for v in (y, template)]
+    near = np.abs(middle).max() < 29 and 1 / 4 < spreads[0] / spreads[1] < 4
+    near = near and len(np.unique(y)) == len(y)
+    return replace(problem.table, columns={**problem.table.columns, "y": y}) if near else None
 
 
 def simulate(problem, truth, rng):
     """Return a table drawn from the model, or None if it is out of range or overflows."""
+    if isinstance(problem.spec, bd.Distribution):
+        return simulate_distribution(problem, truth, rng)
     table, rows, columns = problem.table, dict(problem.rows), {}
     if "feature_error_0" in rows:  # Draw the latent values that the model integrates out.
         latent = rng.normal(truth["population_trend_0"][0], truth["population_sigma_0"], len(table))
