@@ -70,7 +70,7 @@ def cases():
     for family in sorted(BUILT_IN.keys() - bounded):
         template = {"y": curve["y"] / 20} if family == "beta" else curve
         model = bd.Distribution("y", family, rounding=None)
-        yield f"Distribution, {family}", model, template, "population", 100
+        yield f"Distribution, {family}", model, template, "population", 300
 
 
 def simulate_distribution(problem, truth, rng):
