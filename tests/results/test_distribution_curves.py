@@ -98,3 +98,14 @@ def test_bad_questions_are_refused(normal):
     ):
         with pytest.raises(bd.BayesdaError):
             ask()
+
+
+def test_rounded_rows_are_expected_as_they_are_written():
+    readings = np.random.default_rng(4).normal(10, 2, 2000).round()
+    fit = bd.fit(bd.Distribution("x", "normal"), {"x [mm]": readings}, random_seed=1)
+    curves = bd.FittedDistribution(fit)
+    table = curves.exceedance([10, 10.3, 10.9])
+    assert table["probability"].iloc[0] == pytest.approx(0.5, abs=0.03)
+    assert table["expected"].to_numpy() == pytest.approx(2000 * stats.norm.sf(10.5, 10, 2), abs=60)
+    table = curves.quantile([0.1, 0.5, 0.9])
+    assert table["expected"].to_numpy() == pytest.approx(table["exceeded"].to_numpy(), abs=40)

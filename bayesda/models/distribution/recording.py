@@ -142,11 +142,14 @@ class Recording:
                 f"{self.show(limit)} it is. Move that limit, or drop those rows."
             )
         if self.step:
-            steps = -side * (self.unit.from_si(limit) - self._anchor) / self.step
-            edge = self._anchor - side * (np.floor(steps + 1e-6) + 0.5) * self.step
-            limit = float(self.unit.to_si(edge))
+            limit = float(self.edge(limit, side))
         self.points[beyond], self.sides[beyond] = limit, side
         return limit
+
+    def edge(self, limits: Any, side: int) -> np.ndarray:
+        """Return the edge past which values round to a limit, or beyond it on one side."""
+        steps = -side * (self.unit.from_si(limits) - self._anchor) / self.step
+        return self.unit.to_si(self._anchor - side * (np.floor(steps + 1e-6) + 0.5) * self.step)
 
     def show(self, value: float) -> str:
         """Write a value in SI in the column's unit."""

@@ -190,6 +190,8 @@ class Curves:
         hidden = _nudged(values) < self._hidden_below()
         hidden |= _nudged(values) >= lower_limits.min(initial=np.inf)
         exceeded = len(points) - np.searchsorted(points, _nudged(values), "right")
+        if self._recording.step:  # The rows are counted as written, so expect them as written.
+            probabilities = self.evaluate("logsf", self._recording.edge(values, -1)).mean(axis=0)
         return {
             "exceeded": np.where(hidden, np.nan, exceeded) if hidden.any() else exceeded,
             "expected": len(points) * probabilities,
