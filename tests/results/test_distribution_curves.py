@@ -109,3 +109,11 @@ def test_rounded_rows_are_expected_as_they_are_written():
     assert table["expected"].to_numpy() == pytest.approx(2000 * stats.norm.sf(10.5, 10, 2), abs=60)
     table = curves.quantile([0.1, 0.5, 0.9])
     assert table["expected"].to_numpy() == pytest.approx(table["exceeded"].to_numpy(), abs=40)
+
+
+def test_counts_exceed_as_they_are_written():
+    data = {"n": np.random.default_rng(0).poisson(6, 600)}
+    fit = bd.fit(bd.Distribution("n", "gamma"), data, random_seed=1)
+    found = bd.FittedDistribution(fit).exceedance([4, 6])["probability"]
+    fitted = stats.gamma(fit.variables["shape"][:, None], scale=fit.variables["scale"][:, None])
+    np.testing.assert_allclose(found, fitted.sf([4.5, 6.5]).mean(axis=0), atol=0.002)

@@ -149,3 +149,12 @@ def test_ground_beef_agrees_with_the_published_aic(reference):
     in_grams = found.table["elpd"] - 254 * np.log(1000)
     np.testing.assert_allclose(-2 * in_grams, [2511.25, 2514.45, 2526.64], atol=1.2)
     assert "pile up" in found.finding()
+
+
+def test_a_pile_of_calms_is_named_and_not_fitted():
+    rng = np.random.default_rng(0)
+    wind = np.where(rng.random(1000) < 0.08, 0, 7 * rng.weibull(2, 1000)).round(1)
+    families = ["weibull", "normal", "lognormal_mixture"]
+    found = bd.select_distribution({"wind [m/s]": wind}, "wind", families=families, random_seed=1)
+    assert "collapses" in found.excluded["lognormal_mixture"] and not found.adequate
+    assert found.check.heaps["value"].iloc[0] == 0

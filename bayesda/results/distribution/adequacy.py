@@ -224,6 +224,7 @@ def _advice(recording: Recording, heaps: pd.DataFrame) -> str:
     for end, word in zip(ends, ("below", "above"), strict=True):
         if abs(pile - end) <= 1e-9 * np.ptp(ends):
             return (
-                f"If {pile:.6g} is the instrument's limit, declare it: censored_{word}={pile:.6g}."
+                f"If {pile:.6g} is the instrument's limit, declare it: censored_{word}={pile:.6g}. "
+                "If it is a state of its own, such as calm or dry, drop those rows with `where`."
             )
     return "Heaps come from rounding some values more coarsely than others; they are not fitted."

@@ -114,7 +114,11 @@ class Curves:
             ``exceeded`` it, beside the number ``expected``; and whether it is ``extrapolated``.
         """
         readings, values = self._read(x)
-        survival = self.evaluate("logsf", values)
+        recording = self._recording
+        counted = (
+            recording.step == 1 and not self._unit.dimension and not (recording.points % 1).any()
+        )
+        survival = self.evaluate("logsf", recording.edge(values, -1) if counted else values)
         _, lower, upper = np.quantile(survival, _levels(ci_prob), axis=0)
         columns = {"probability": survival.mean(axis=0), "lower": lower, "upper": upper}
         columns["observed"] = self._observed_above(values)

@@ -14,6 +14,8 @@ from bayesda.results.fitting import fit
 from bayesda.results.summary import jsonable, paragraphs, preformatted
 from bayesda.studies.discover.hypothesis import Hypothesis
 
+PATTERNED = "No simple law fits as well as that one, whose exponents are free."
+"""The note on a free law that still leaves a pattern in its residuals."""
 _FINDINGS = {
     "exact": "A simple law fits the data to within their noise",
     "ambiguous": "The data do not single out one simple law. The likeliest is",
@@ -83,7 +85,8 @@ class Discovery:
 
     def finding(self) -> str:
         """Return the outcome in words, ending with the first law."""
-        return f"{_FINDINGS[self.verdict]}: {self.laws['text'].iloc[0]}"
+        finding = _FINDINGS["approximate" if PATTERNED in self.notes else self.verdict]
+        return f"{finding}: {self.laws['text'].iloc[0]}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the outcome and the tables as JSON values."""

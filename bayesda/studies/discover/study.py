@@ -21,7 +21,7 @@ from bayesda.studies.discover.evidence import Scored, log_coefficients, score
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import judge, stated_values
 from bayesda.studies.discover.proposals import single_term
-from bayesda.studies.discover.result import Discovery
+from bayesda.studies.discover.result import PATTERNED, Discovery
 from bayesda.studies.discover.search import CONFIDENT, Search
 from bayesda.studies.discover.setting import Setting
 
@@ -127,7 +127,7 @@ def discover(
             listed = [(scored, 0.0) for scored, _ in listed]
         notes = setting.notes
         if verdict == "free" and _patterned(search):
-            notes = ("Even that law leaves a pattern in its residuals.", *notes)
+            notes = (PATTERNED, *notes)
         found = Discovery(
             verdict,
             _laws(writer, search, listed),

@@ -36,6 +36,7 @@ _IN_REACH = 6.0  # A family this close to the top, or within two standard errors
 _DECISIVE = 25.0
 # Beyond a small gap, a tie also needs this share of the largest stacking weight.
 _SMALL_GAP, _SLIGHT = 4.0, 0.05
+_PILE = 3.0  # A pile has this many times the rows that lie within three steps of it.
 
 
 def select_distribution(
@@ -189,13 +190,19 @@ def _slim(score: Any) -> Any:
 
 
 def _spiked_tie(fit: Fit) -> float | None:
-    """Return the commonest exact value, if the fit has turned into a spike on it."""
+    """Return the commonest value, if the fit has turned into a spike on it."""
     recording = problem_of(fit).recording
     values, _, counts = recording.distinct[0]
-    if recording.step or counts.max() == 1:
+    if counts.max() == 1:
         return None
     tie = values[counts.argmax()]
     reach = np.abs(values - tie)[values != tie].min() / 100
+    if recording.step:  # Only a mixture can spend a whole component on a pile in one step.
+        beside = counts[np.abs(values - tie) < 3.5 * recording.step * recording.unit.scale]
+        sharp = counts.max() > max(_PILE * (beside.sum() - counts.max()), 10)
+        if not (sharp and "weight" in problem_of(fit).family.free):
+            return None
+        reach = recording.step * recording.unit.scale / 2
     survival = Curves([(fit, 1.0)], 50).evaluate("logsf", np.array([tie - reach, tie + reach]))
     return tie if -np.diff(survival).mean() > counts.max() / len(recording.points) / 4 else None
 
