@@ -89,7 +89,7 @@ def discover(
     >>> length = np.linspace(0.2, 2, 40)
     >>> data = {"period [s]": 2 * np.pi * np.sqrt(length / 9.81), "L [m]": length, "g [m/s2]": 9.81}
     >>> discover(data, "period", random_seed=1).laws["text"][0]
-    'period = 2*pi*sqrt(L)/sqrt(g)'
+    'period = 2*pi*sqrt(L/g)'
     """
     check_choice("constraint", constraint, ("hard", "free"))
     check_choice("sampler", sampler, SAMPLERS)
