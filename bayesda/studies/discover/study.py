@@ -45,11 +45,11 @@ def discover(
     chains: int = 4,
     random_seed: Seed = None,
 ) -> Discovery:
-    r"""Search for a simple, dimensionally valid law.
+    """Search for a simple, dimensionally valid law.
 
-    The laws have the form :math:`y = F_0 (\sum_j s_j F_j T_j^m)^{1/m}`. Each :math:`T_j` is a
+    The laws have the form ``y = F_0 * (sum of s_j * F_j * T_j^m)^(1/m)``. Each ``T_j`` is a
     product of simple rational powers of the predictors with the response's dimension,
-    :math:`s_j` is a sign, and the optional :math:`F_j` are common functions (sine, exponential,
+    ``s_j`` is a sign, and the optional ``F_j`` are common functions (sine, exponential,
     logarithm, ...) of dimensionless columns or simple groups. Whether the noise is additive or
     multiplicative, and whether it has outliers, is judged from the data.
 
