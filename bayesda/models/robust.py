@@ -13,6 +13,7 @@ _MOST_ROWS = 5000
 _DEGREES = (2.0, 4.0, 10.0)
 # Student-t must win by this many nats, and by this much a row, to count as clearly better.
 _CLEAR, _CLEAR_PER_ROW = 4.0, 0.002
+_OVERFIT = 2.0
 # A blunder misses by this many median misses (8 sd of normal noise), in under this share of rows.
 _GROSS, _MOST_BLUNDERS = 12.0, 0.2
 _SHORT, _LONE_CHANCE = 200, 0.01
@@ -77,6 +78,7 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
         return {"noise": "student", "blunders": True}
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
     needed = -count / 2 * (np.log(2 * np.pi * variance) + 1) + max(_CLEAR, _CLEAR_PER_ROW * count)
+    needed += _OVERFIT * rank**2 / count  # With few rows a column, heavy tails overfit.
 
     def student(nu: float, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         """Fit some rows; return every row's absolute residual and log density."""

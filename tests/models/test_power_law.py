@@ -136,6 +136,12 @@ def test_blunders_are_a_mixture_and_heavy_tails_alone_do_not_call_for_them():
     )
 
 
+def test_many_predictors_on_few_rows_do_not_pass_for_heavy_tails():
+    rng, names = np.random.default_rng(0), [*"abcdefghijkl", "y"]
+    tables = (dict(zip(names, rng.lognormal(0, 0.2, (13, 30)), strict=True)) for _ in range(40))
+    assert [bd.PowerLaw("y").prepare(t).spec.noise for t in tables].count("student") <= 1
+
+
 def test_normal_noise_is_rarely_taken_for_heavy_tails():
     chosen = [bd.PowerLaw("y").prepare(line(seed, rows=25)).spec.noise for seed in range(100)]
     assert chosen.count("student") <= 2
