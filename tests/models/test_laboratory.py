@@ -1,6 +1,7 @@
 """Groups and error bars."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
@@ -26,6 +27,16 @@ def test_exact_and_population_samplers_agree_on_groups(rigs, grouped, assert_sam
     assert grouped.sampler == "exact"
     assert_same_posterior(grouped, other, ["exponent", "sigma", "group_sigma", "group_effect"])
     assert other.log_evidence == pytest.approx(grouped.log_evidence, abs=0.1)
+
+
+def test_pymc_takes_a_grouped_fits_idata(rigs, grouped):
+    some = grouped.idata.sel(draw=slice(0, 49))
+    with grouped.model.build(rigs):
+        replicas = pm.sample_posterior_predictive(
+            some, random_seed=1, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"}
+        )
+    centres = replicas.posterior_predictive["response"].median(("chain", "draw"))
+    np.testing.assert_allclose(centres, grouped.residuals()["median"], rtol=0.05)
 
 
 def test_a_new_group_carries_the_scatter_between_groups(grouped):

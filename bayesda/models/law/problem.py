@@ -169,7 +169,7 @@ class LawProblem(Problem):
             rows["features"][np.abs(rows["features"]) < 1e-13 * (1 + np.abs(centre))] = 0
         rows["y"] = table.si(self.response) if observed else np.ones(len(table))
         if self.groups:
-            rows["group_index"] = self.group_index(table)
+            rows["group_index"] = self.group_index(table).astype(np.int32)  # As PyMC stores it.
         return rows | self.known_factors(table) | self.error_bars.encode(table, rows, observed)
 
     def derive_inputs(self) -> Mapping[str, Any]:
