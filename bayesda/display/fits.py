@@ -48,7 +48,7 @@ def plot_fit(
     """
     canvas.require(fit, Fit, "plot_fit", "fit")
     check_choice("against", against, ("auto", "prediction"))
-    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    tail = options.tail(ci_prob)
     if not fit.description.has_band:
         raise BayesdaError("plot_fit is for regressions. For this fit, use plot_distribution.")
     view, ax = single_curve(fit) if against == "auto" else None, canvas.new_axes(ax)

@@ -48,9 +48,6 @@ class _Particles:
     def __len__(self) -> int:
         return len(self.heights)
 
-    def log_weights(self, proposal: Proposal) -> np.ndarray:
-        return self.heights - proposal.log_density(self.points)
-
 
 def sample_population(
     target: Target, draws: int, chains: int, rng: np.random.Generator, attempts: int = _ATTEMPTS
@@ -103,7 +100,7 @@ class _Sampler:
     def propose(self, count: int) -> None:
         """Take an importance sample from the proposal, and note its efficiency."""
         self.sample = self.evaluate(self.proposal.sample(count, self.rng))
-        self.log_weights = self.sample.log_weights(self.proposal)
+        self.log_weights = self.sample.heights - self.proposal.log_density(self.sample.points)
         self.efficiency = _efficiency(self.log_weights)
 
     def recruit(self, population: _Particles, coolness: float) -> _Particles:

@@ -50,6 +50,11 @@ def probability(option: str, value: Any) -> float:
     return float(value)
 
 
+def tail(ci_prob: Any) -> float:
+    """Return the probability on each side of an equal-tailed interval."""
+    return (1 - probability("ci_prob", ci_prob)) / 2
+
+
 def whole(option: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Return a whole number in a range."""
     if (

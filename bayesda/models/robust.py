@@ -68,14 +68,13 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     gross errors, one by a factor of 2 or more, fit better still: those alone would fatten the
     tails of every interval. Coefficients come from some of the rows, but all are scored.
     """
+    if lone_blunder(design, target) is not None:
+        return {"noise": "student", "blunders": True}
     count, some = len(target), thinned(len(target))
     plain, _, rank, _ = np.linalg.lstsq(design[some], target[some], rcond=1e-10)
     normal = {"noise": "normal", "blunders": False}
-    lone = lone_blunder(design, target) is not None
-    if count < 2 * rank + 3 and not lone:
+    if count < 2 * rank + 3:
         return normal  # Student-t would fit a few rows exactly and call the rest outliers.
-    if lone:
-        return {"noise": "student", "blunders": True}
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
     needed = -count / 2 * (np.log(2 * np.pi * variance) + 1) + max(_CLEAR, _CLEAR_PER_ROW * count)
     needed += _OVERFIT * rank**2 / count  # With few rows a column, heavy tails overfit.

@@ -61,6 +61,10 @@ def _by_blocks(
     return [fit.problem.to_rows(term, smooth=i < 2) for i, term in enumerate(terms)], used
 
 
+def _good_k(draws: int) -> float:
+    return min(1 - 1 / np.log10(max(draws, 11)), 0.7)
+
+
 def _fields(
     elpd: np.ndarray, lppd: np.ndarray, draws: int, labels: Any, dim: str
 ) -> dict[str, Any]:
@@ -71,7 +75,7 @@ def _fields(
         "n_samples": draws,
         "n_data_points": len(elpd),
         "scale": "log",
-        "good_k": min(1 - 1 / np.log10(max(draws, 11)), 0.7),
+        "good_k": _good_k(draws),
         "elpd_i": xr.DataArray(elpd, coords={dim: labels}, dims=dim),
     }
 
@@ -143,7 +147,7 @@ def loo(fit: Fit, *, refit: bool = True) -> ELPDData:
     flat = 1.0 if len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
     r_eff = 1.0 if fit.sampler == "exact" else 0.6
     (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
-    good_k = _fields(elpd, lppd, draws, fit.data.rows, "row")["good_k"]
+    good_k = _good_k(draws)
     k[problem.fragile_rows()] = np.inf
     unsafe = np.argsort(-k)[: np.sum(k > good_k)]
     for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) * fit.converged * refit]:

@@ -112,7 +112,7 @@ def predict(
     weighted: Sequence[tuple[Fit, float]], new: Any, ci_prob: float, kind: str, unit: Unit
 ) -> pd.DataFrame:
     """Predict from one fit, or from a weighted mixture of several. See `Fit.predict`."""
-    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    tail = options.tail(ci_prob)
     check_choice("kind", kind, ("observation", "law"))
     tables = [fit.problem.new_rows(new) for fit, _ in weighted]
     parts = [

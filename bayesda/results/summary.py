@@ -67,7 +67,7 @@ def paragraphs(lines: Iterable[str]) -> str:
 
 def summarise(fit: Fit, ci_prob: float) -> Summary:
     """Return a fit's summary."""
-    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    tail = options.tail(ci_prob)
     description = fit.description
     with np.errstate(all="ignore"):
         parameters = pd.DataFrame.from_dict(

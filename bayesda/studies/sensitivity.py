@@ -76,7 +76,7 @@ def sensitivity(
     >>> path["exponent"].sel(predictor="height").round(1).values.tolist()
     [1.0, 1.1]
     """
-    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    tail = options.tail(ci_prob)
     rng = generator(random_seed)
     with working("Varying the tolerance"):
         variants = Variants(model, data, sampler, draws, chains)

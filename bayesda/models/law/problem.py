@@ -139,6 +139,10 @@ class LawProblem(Problem):
         signed = self.noise.scale == "log" and bool(self.is_signed or self.multiplier)
         return signed and bool((self.table.si(self.response) < 0).any())
 
+    def log_coefficients(self, levels: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """Return the logarithm of terms' coefficients in SI, from their intercepts."""
+        return np.log(self.inputs["size"]) + levels - coefficients @ self.inputs["centre"]
+
     def group_index(self, table: Table) -> np.ndarray:
         """Return each row's group. One past the last stands for any group not seen before."""
         if self.spec.group is None or self.spec.group not in table:
@@ -248,9 +252,7 @@ class LawProblem(Problem):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        texts = filter(None, (*self.factors, self.multiplier))
-        named = [name for text in texts for name in Expression(text).names]
-        return tuple(dict.fromkeys([*self.features, *named]))
+        return tuple(dict.fromkeys([*self.features, *self.spec.expression_names]))
 
     def new_rows(self, source: Any) -> Table:
         errors = [e for e in (self.spec.errors or {}).values() if e in self.table.numeric]

@@ -228,7 +228,7 @@ def start(problem: LawProblem, estimate: Estimate) -> dict[str, Any]:
         estimate = estimate.reorder(order)
 
     levels, power = estimate.levels, estimate.power
-    logs = np.log(inputs["size"]) + levels - estimate.coefficients @ inputs["centre"]
+    logs = problem.log_coefficients(levels, estimate.coefficients)
     unit = inputs["size"] if problem.noise.scale == "linear" else 1.0
     by_term = {"intercept": levels, "coefficient": problem.sign * np.exp(np.clip(logs, -700, 700))}
     point |= {name: value if problem.spec.axis else value[0] for name, value in by_term.items()}

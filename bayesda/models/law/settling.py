@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.models.base import require_rows
@@ -28,7 +27,7 @@ def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, li
     linear, errors = tuple(spec.linear or ()), spec.errors or {}
     extras = [e for e in errors.values() if isinstance(e, str) and e in table]
     extras += [spec.group] if spec.group else []
-    named = [name for text in _expressions(spec) for name in Expression(text).names]
+    named = spec.expression_names
     for name in (spec.response, *(spec.predictors or ()), *linear, *extras, *(spec.exclude or ())):
         table.require(name)
 
@@ -52,11 +51,6 @@ def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, li
     return spec, table, notes
 
 
-def _expressions(spec: LawSpec) -> list[str]:
-    texts = [*(getattr(spec, "factors", None) or ()), getattr(spec, "multiplier", None)]
-    return [text for text in texts if text]
-
-
 def _check(spec: LawSpec, table: Table) -> None:
     predictors, linear = tuple(spec.predictors or ()), tuple(spec.linear or ())
     if not predictors and not linear:
@@ -70,7 +64,7 @@ def _check(spec: LawSpec, table: Table) -> None:
     # A sign can stand outside the logarithm if a known factor gives it, or if it never changes.
     y, subtracts = table.si(spec.response), min(getattr(spec, "signs", None) or (1,)) < 0
     signed = spec.noise_scale == "log" and (
-        y.all() if _expressions(spec) else subtracts and y.max() < 0
+        y.all() if spec.expressions else subtracts and y.max() < 0
     )
     if spec.noise_scale != "linear" and not signed:
         remedy = "Correct or drop those rows, or use noise_scale='linear'."

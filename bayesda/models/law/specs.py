@@ -91,6 +91,17 @@ class LawSpec(ModelSpec):
         """The name of the posterior's dimension over terms or components, if it has one."""
         return None
 
+    @property
+    def expression_names(self) -> list[str]:
+        """The columns and constants that any known factors use."""
+        return [name for text in self.expressions for name in Expression(text).names]
+
+    @property
+    def expressions(self) -> list[str]:
+        """The known factors, of the terms and of the whole."""
+        texts = [*(getattr(self, "factors", None) or ()), getattr(self, "multiplier", None)]
+        return [text for text in texts if text]
+
     def pins(self, index: int) -> Pins:
         """Return the pinned exponents of one term."""
         return (self.fixed[index] if isinstance(self.fixed, Sequence) else self.fixed) or {}
@@ -204,7 +215,7 @@ class AdditivePowerLaw(LawSpec):
             self._store(signs=tuple(values[sign] for sign in signs))
         if self.factors is not None:
             self._store(factors=_per_term("factors", self.factors, self.terms))
-        for text in filter(None, (*(self.factors or ()), self.multiplier)):
+        for text in self.expressions:
             Expression(text)
 
     @property

@@ -214,7 +214,7 @@ def _nudged(values: np.ndarray) -> np.ndarray:
 
 
 def _levels(ci_prob: float) -> list[float]:
-    tail = (1 - options.probability("ci_prob", ci_prob)) / 2
+    tail = options.tail(ci_prob)
     return [0.5, tail, 1 - tail]
 
 

@@ -14,7 +14,6 @@ from bayesda.results.description import Description
 from bayesda.results.law import constraint, terms
 from bayesda.results.law.equation import (
     law_problem,
-    log_coefficients,
     term_draws,
     to_sympy,
     write_sides,
@@ -73,7 +72,7 @@ class LawDescription(Description):
                     sources[name],
                 )
             tag = f"[{j}]" if index else ""
-            logs = log_coefficients(problem, levels[:, j], coefficients[:, j])
+            logs = problem.log_coefficients(levels[:, j], coefficients[:, j])
             remark = "dimensionless: the same in any consistent units" if hard else "in SI"
             if np.exp(logs - logs.max()).std() < np.exp(logs - logs.max()).mean():
                 draws = variables["coefficient"].reshape(len(logs), -1)[:, j]

@@ -97,13 +97,6 @@ def _refit(rough: Rough, law: Estimate, moves: np.ndarray, stiffness: float) -> 
     return moved(least_squares(misfit, np.r_[law.levels, np.zeros(len(moves))], gtol=1e-12).x)
 
 
-def log_coefficients(
-    problem: LawProblem, levels: np.ndarray, coefficients: np.ndarray
-) -> np.ndarray:
-    """Return the logarithm of each term's coefficient in SI."""
-    return np.log(problem.inputs["size"]) + levels - coefficients @ problem.inputs["centre"]
-
-
 def write_sides(fit: Fit, notation: Notation) -> list[str]:
     """Return the law's right-hand side: one, or one for each component of a mixture."""
     problem, n = law_problem(fit), notation
@@ -112,7 +105,7 @@ def write_sides(fit: Fit, notation: Notation) -> list[str]:
     inner = 1.0 if plain or isinstance(problem.power, str) else float(problem.power)
     law, terms = point_law(fit, lambda value: n.round(value * inner) / inner), []
     for log_coefficient, row in zip(
-        log_coefficients(problem, law.levels, law.coefficients), law.coefficients, strict=True
+        problem.log_coefficients(law.levels, law.coefficients), law.coefficients, strict=True
     ):
         pieces = []
         for name, value, centre in zip(
@@ -174,7 +167,7 @@ def to_sympy(fit: Fit) -> Any:
             ),
         )
         for log_coefficient, row in zip(
-            log_coefficients(problem, law.levels, law.coefficients), law.coefficients, strict=True
+            problem.log_coefficients(law.levels, law.coefficients), law.coefficients, strict=True
         )
     ]
     if problem.is_mixture:

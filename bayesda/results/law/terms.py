@@ -68,7 +68,7 @@ def crossovers(fit: Fit, *, ci_prob: float = 0.95) -> pd.DataFrame:
     exponents clearly differ. Values are in its unit as read, and ``in_data`` says whether the
     median lies within the data.
     """
-    problem, tail = _several(fit), (1 - options.probability("ci_prob", ci_prob)) / 2
+    problem, tail = _several(fit), options.tail(ci_prob)
     levels, coefficients, _ = term_draws(fit)
     found = []
     for i, j in itertools.combinations(range(problem.spec.size), 2):

@@ -99,8 +99,7 @@ class _Evidence:
         self.term, self.offset, self.gap = term, offset, gaps.mean(axis=0)
         self.tolerance = tolerances(problem.spec.tolerance, problem.bases)
         levels, coefficients, _ = term_draws(free)
-        logs = levels[:, index] - coefficients[:, index] @ problem.inputs["centre"]
-        logs += np.log(problem.inputs["size"])
+        logs = problem.log_coefficients(levels[:, index], coefficients[:, index])
         # Regressing the draws on the gap gives the posterior with the gap held at any value.
         self.untested = complement(np.hstack([term.rigid, np.linalg.qr(term.weights)[0]]))
         axes = np.hstack([term.weights, self.untested])
