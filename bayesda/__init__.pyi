@@ -6,8 +6,6 @@ from .classical.criteria import BoxCoxCriteria as BoxCoxCriteria
 from .classical.criteria import boxcox_criteria as boxcox_criteria
 from .classical.pursuit import ProjectionPursuit as ProjectionPursuit
 from .classical.pursuit import projection_pursuit as projection_pursuit
-from .data.examples import example as example
-from .data.reading import read as read
 from .data.table import Table as Table
 from .dimensions.groups import PiGroup as PiGroup
 from .dimensions.groups import PiGroups as PiGroups
@@ -28,6 +26,8 @@ from .models.distribution.spec import Distribution as Distribution
 from .models.law.specs import AdditivePowerLaw as AdditivePowerLaw
 from .models.law.specs import PowerLaw as PowerLaw
 from .models.law.specs import PowerLawMixture as PowerLawMixture
+from .reading.examples import example as example
+from .reading.read import read as read
 from .results.boxcox import power_probabilities as power_probabilities
 from .results.distribution.description import FittedDistribution as FittedDistribution
 from .results.fit import Fit as Fit

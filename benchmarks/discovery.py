@@ -18,7 +18,7 @@ from common import print_table, quiet, reference
 from simulated import wave_speed
 
 import bayesda as bd
-from bayesda.data.expressions import Expression
+from bayesda.formula.expression import Expression
 
 KEYHOLE_NUMBER = "etaP / (Tl_minus_T0 * rho * cp * sqrt(alpha * Vs * r0^3))"
 # The Feynman laws that no choice of terms and factors can express (model-labelled).

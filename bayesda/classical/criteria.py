@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesda.data.reading import read
 from bayesda.errors import BayesdaError, warn
 from bayesda.models import options
 from bayesda.models.boxcox.profile import Profile, maximise
 from bayesda.models.boxcox.spec import BoxCox
+from bayesda.reading.read import read
 
 type Curve = Callable[[np.ndarray], np.ndarray]
 

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bayesda.data.dimension import ordered
-from bayesda.data.reading import read
 from bayesda.data.table import Table
 from bayesda.dimensions.basis import dual_basis, exponents_of
 from bayesda.errors import BayesdaError
 from bayesda.models import options
 from bayesda.models.base import require_rows
+from bayesda.reading.read import conform, read
+from bayesda.reading.screening import default_predictors
 
 _REMEDY = "Drop those rows, or leave the column out."
 _CONSTANT = 1e-9  # A group whose logarithm has a smaller sd does not vary.
@@ -44,7 +45,7 @@ class ProjectionPursuit:
     def predict(self, new: Any) -> np.ndarray:
         """Return the response for new rows, in its unit as first read."""
         names = list(self.exponents)
-        terms = np.exp(_logs(self.data.conform(new, names), names) @ self.exponents.to_numpy().T)
+        terms = np.exp(_logs(conform(self.data, new, names), names) @ self.exponents.to_numpy().T)
         return self.data.units[self.response].from_si(terms @ self.coefficients.to_numpy())
 
     def __repr__(self) -> str:
@@ -91,7 +92,7 @@ def projection_pursuit(
     tolerance = options.probability("tolerance", tolerance)
     table = read(data)
     table.require(options.name("response", response))
-    names = options.names("predictors", predictors) or table.default_predictors(response)[0]
+    names = options.names("predictors", predictors) or default_predictors(table, response)[0]
     if not names or response in names:
         raise BayesdaError(f"Give one or more predictors, other than the response {response!r}.")
     table = table.complete([response, *names])

@@ -12,9 +12,9 @@ import bayesda
 from bayesda.cli import files
 from bayesda.cli.spreadsheet import write_rows
 from bayesda.cli.values import Pair
-from bayesda.data.headers import split_header
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, warn
+from bayesda.reading.headers import split_header
 from bayesda.results.fit import Fit
 
 _DIGITS = "{:.8g}".format

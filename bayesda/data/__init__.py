@@ -1,1 +1,1 @@
-"""Reading tables, units and the bundled examples."""
+"""Units, dimensions and the `Table`."""

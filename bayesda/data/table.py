@@ -1,9 +1,9 @@
 """An immutable table of measurements with units."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,6 @@ import pandas as pd
 from bayesda.data.cells import label
 from bayesda.data.units import Unit, parse_unit
 from bayesda.errors import BayesdaError, warn
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _ROUNDING = 1e-12  # relative spread that arithmetic alone can leave in a constant column
 _LISTED = 8
@@ -243,24 +240,6 @@ class Table:
                 return True
         return False
 
-    def default_predictors(
-        self, response: str, exclude: Collection[str] = ()
-    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Give the other numeric columns and constants, less row numbers and flags, with notes."""
-        from bayesda.data.screening import default_predictors
-
-        return default_predictors(self, response, exclude)
-
-    def conform(self, source: Any, names: Iterable[str]) -> "Table":
-        """Read new rows for prediction, with `names` converted to this table's units.
-
-        A column with no unit is taken in this table's. This table's constants and derivations
-        supply what the source does not. No row is dropped.
-        """
-        from bayesda.data.reading import conform
-
-        return conform(self, source, names)
-
     def refuse_misspelt(self, new: "Table", names: Iterable[str]) -> None:
         """Refuse new rows that lack one of some optional names, but have it in another case."""
         strangers = {n.casefold(): n for n in (*new.columns, *new.constants) if n not in self}
@@ -270,16 +249,3 @@ class Table:
                     f"The new data have {stranger!r}, which the fit does not know. Did you mean "
                     f"{name!r}? Rename it, or leave it out."
                 )
-
-    def to_dataset(self) -> "xr.Dataset":
-        """Give everything as a Dataset that netCDF can hold, whatever the column names."""
-        from bayesda.data.storage import to_dataset
-
-        return to_dataset(self)
-
-    @staticmethod
-    def from_dataset(dataset: "xr.Dataset") -> "Table":
-        """Rebuild the table that `to_dataset` stored."""
-        from bayesda.data.storage import from_dataset
-
-        return from_dataset(dataset)

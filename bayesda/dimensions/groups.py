@@ -10,10 +10,11 @@ from typing import Any, overload
 import numpy as np
 
 from bayesda.data.dimension import Dimension, format_ratio, ordered
-from bayesda.data.reading import read
 from bayesda.dimensions.matrix import dimension_matrix, rank, row_reduce, solve
 from bayesda.dimensions.named_groups import find_named
 from bayesda.errors import BayesdaError
+from bayesda.reading.read import read
+from bayesda.reading.screening import default_predictors
 
 _MAX_BASES = 80  # sets of repeating variables that are tried
 _LARGEST_WHOLE = 6  # beyond this, a fractional power reads better than whole ones
@@ -119,7 +120,7 @@ def pi_groups(
     table = read(data)
     notes: tuple[str, ...] = ()
     if predictors is None:
-        predictors, notes = table.default_predictors(response)
+        predictors, notes = default_predictors(table, response)
     names = [response, *([predictors] if isinstance(predictors, str) else predictors)]
     for name in names:
         if name not in table or name not in table.units:

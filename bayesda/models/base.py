@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
+from bayesda.reading.read import conform, read
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -198,7 +198,7 @@ class Problem(ABC):
 
     def new_rows(self, source: Any) -> Table:
         """Read rows to predict, and check them against the fitted table."""
-        return self.table.conform(source, self.columns)
+        return conform(self.table, source, self.columns)
 
     def extrapolated(self, table: Table) -> np.ndarray:
         """Return whether each new row lies outside the fitted data."""

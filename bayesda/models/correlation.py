@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.formula.expression import Expression
 from bayesda.models import options
 from bayesda.models.base import Arrays, ModelSpec, Problem, Tensors, require_rows
 from bayesda.models.noise import LAWS, NOISE_FLOOR, Noise

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.models.boxcox.design import Category, Numeric
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.results.notation import Notation

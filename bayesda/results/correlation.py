@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
+from bayesda.formula.expression import Expression
 from bayesda.models.correlation import Correlation
 from bayesda.results.description import Description
 from bayesda.results.notation import Notation

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.formula.expression import Expression
 from bayesda.models import options
 
 FORMATS = ("text", "latex", "python", "spreadsheet")

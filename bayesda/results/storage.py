@@ -12,7 +12,7 @@ from pathlib import Path
 import xarray as xr
 
 import bayesda
-from bayesda.data.table import Table
+from bayesda.data.storage import from_dataset, to_dataset
 from bayesda.errors import BayesdaError
 from bayesda.inference.batch import Target
 from bayesda.inference.draws import Draws
@@ -49,7 +49,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         for name, node in tree.children.items()
         if name not in trees.LARGE_GROUPS or node.nbytes <= 8.1 * _SAVED_CELLS
     }
-    groups["bayesda_table"] = fit.data.to_dataset()
+    groups["bayesda_table"] = to_dataset(fit.data)
     groups["bayesda_inputs"] = xr.Dataset(
         {k: ([f"{k}_{i}" for i in range(v.ndim)], v) for k, v in fit.problem.inputs.items()}
     )
@@ -112,9 +112,7 @@ def _restore(tree: xr.DataTree) -> Fit:
         raise TypeError(f"{record['kind']} is not a model")
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     inputs = {str(k): v.to_numpy() for k, v in groups.pop("bayesda_inputs").data_vars.items()}
-    problem = kind(**record["settled"]).bind(
-        Table.from_dataset(groups.pop("bayesda_table")), inputs
-    )
+    problem = kind(**record["settled"]).bind(from_dataset(groups.pop("bayesda_table")), inputs)
     problem.notes = tuple(record["notes"])
     saved, stats = groups.pop("bayesda_draws"), groups.get("sample_stats", xr.Dataset())
     draws = Draws(

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, BayesdaWarning, check_choice, warn
 from bayesda.inference.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.specs import MOST_TERMS, AdditivePowerLaw, LawSpec, PowerLawMixture
+from bayesda.reading.read import read
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.results.law.terms import unidentified

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesda as bd
-from bayesda.data.expressions import FUNCTIONS, Expression
 from bayesda.data.units import parse_unit
+from bayesda.formula.expression import FUNCTIONS, Expression
 
 TABLE = bd.read(
     {

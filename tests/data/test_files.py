@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bayesda as bd
-from bayesda.data import sources
+from bayesda.reading import sources
 
 BODY = "0.5,1100.5\n1.5,19.9\n2,25\n"
 CLEAN = "time [ms],radius [m]\n" + BODY

@@ -8,6 +8,9 @@ import pytest
 import xarray as xr
 
 import bayesda as bd
+from bayesda.data.storage import from_dataset, to_dataset
+from bayesda.reading.read import conform
+from bayesda.reading.screening import default_predictors
 
 Q = pint.get_application_registry().Quantity
 
@@ -95,7 +98,7 @@ def test_units_replace_the_sources():
     )
     assert table.si("T")[0] == 293.15
     assert bd.read(table, units={"T": "K"}).si("T")[0] == 20
-    assert table.conform({"n [sheep]": 3}, ["n"]).si("n")[0] == 3
+    assert conform(table, {"n [sheep]": 3}, ["n"]).si("n")[0] == 3
 
 
 def test_a_table_does_not_change():
@@ -145,12 +148,12 @@ def test_default_predictors():
     y, x, w = rng.lognormal(size=(3, 30))
     source = {"y [N]": y, "x [m]": x, "w": w, "k": np.arange(1, 31), "wet": x > 1, "rig": "A"}
     table = bd.read(source, constants={"g": "9.8 m/s2"}, derive={"half": "y / 2"})
-    names, notes = table.default_predictors("y", exclude=["w"])
+    names, notes = default_predictors(table, "y", exclude=["w"])
     assert names == ("x", "g")
     assert [note.split()[0] for note in notes] == ["'k'", "'wet'", "'half'"]
-    _, notes = bd.read(source | {"Cd": np.round(y / x**2, 5)}).default_predictors("y")
+    _, notes = default_predictors(bd.read(source | {"Cd": np.round(y / x**2, 5)}), "y")
     assert "near-exact function of 'x', 'Cd'" in notes[-1]
-    assert bd.read({"y": y, "n": np.arange(1, 31)}).default_predictors("y") == (("n",), ())
+    assert default_predictors(bd.read({"y": y, "n": np.arange(1, 31)}), "y") == (("n",), ())
 
 
 @pytest.fixture
@@ -178,13 +181,13 @@ def test_derive_where_and_constants_by_category(rig):
 
 def test_new_rows_are_converted_and_derivations_replayed(rig):
     new = {"f [rpm]": [1200, 6000, np.nan], "fluid": "oil", "T_wall [K]": 373.15, "T_fluid": 32}
-    table = rig.conform(new, ["f", "flux", "dT"])
+    table = conform(rig, new, ["f", "flux", "dT"])
     np.testing.assert_allclose(table.si("f"), [20, 100, np.nan])
     np.testing.assert_allclose(table.si("flux"), [870 * 0.4, 870 * 2, np.nan])
     np.testing.assert_allclose(table.si("dT"), 100)
-    other = rig.conform({"f [rad/s]": math.tau, "rho": 1000, "D": "1 m"}, ["flux"])
+    other = conform(rig, {"f [rad/s]": math.tau, "rho": 1000, "D": "1 m"}, ["flux"])
     assert other.si("flux")[0] == pytest.approx(1000)
-    assert rig.conform({"dT [degC]": 5}, ["dT"]).si("dT")[0] == 5
+    assert conform(rig, {"dT [degC]": 5}, ["dT"]).si("dT")[0] == 5
 
 
 @pytest.mark.parametrize(
@@ -198,14 +201,14 @@ def test_new_rows_are_converted_and_derivations_replayed(rig):
 )
 def test_unusable_new_rows(rig, new, name, message):
     with pytest.raises(bd.BayesdaError, match=message):
-        rig.conform(new, [name])
+        conform(rig, new, [name])
 
 
 def test_tables_survive_netcdf_and_pickle(rig, tmp_path):
     odd = {"L/D": [1, np.nan], "λ [sheep/m^(1/3)]": ["<1", "2"], "draw": ["é", None], "a b [dB]": 3}
     for index, table in enumerate([rig, bd.read(odd, dimensions=["sheep"]), bd.example("trees")]):
-        table.to_dataset().to_netcdf(tmp_path / f"{index}.nc", engine="h5netcdf")
-        loaded = bd.Table.from_dataset(xr.load_dataset(tmp_path / f"{index}.nc"))
+        to_dataset(table).to_netcdf(tmp_path / f"{index}.nc", engine="h5netcdf")
+        loaded = from_dataset(xr.load_dataset(tmp_path / f"{index}.nc"))
         for copy in (loaded, pickle.loads(pickle.dumps(table))):
             pd.testing.assert_frame_equal(copy.frame, table.frame)
             for part in ("units", "constants", "notes", "recipes", "dimensions"):

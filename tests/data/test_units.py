@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from bayesda import BayesdaError
 from bayesda.data import symbols
 from bayesda.data.dimension import BASES, Dimension, ordered
-from bayesda.data.headers import split_header
 from bayesda.data.units import parse_quantity, parse_unit
+from bayesda.reading.headers import split_header
 
 PINT = pint.get_application_registry()
 

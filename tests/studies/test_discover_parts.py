@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, linalg, stats
 
-from bayesda.data.expressions import Expression
+from bayesda.formula.expression import Expression
 from bayesda.studies.discover.constants import broad_density, match_constants
 from bayesda.studies.discover.evidence import score
 from bayesda.studies.discover.factors import tabulate

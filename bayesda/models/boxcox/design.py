@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.models.boxcox.formula import (
     Column,
     Formula,

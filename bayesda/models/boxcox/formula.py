@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import pandas as pd
 
-from bayesda.data.expressions import MAX_LENGTH, Expression
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import MAX_LENGTH, Expression
 
 type Column = tuple[tuple[str, int | None], ...]
 """A column of the design: the factors to multiply, each with its level if it is a category."""

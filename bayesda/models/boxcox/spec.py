@@ -15,6 +15,7 @@ from bayesda.models.boxcox.formula import Formula
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.models.noise import LAWS
 from bayesda.models.priors import PriorMap, check_priors
+from bayesda.reading.screening import default_predictors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +86,7 @@ class BoxCox(ModelSpec):
         for name in (response, *formula.mentioned):
             table.require(name)
         if formula.has_dot:
-            numeric, remarks = table.default_predictors(response)
+            numeric, remarks = default_predictors(table, response)
             others = [name for name in table.columns if name in numeric or _groups(table, name)]
             formula = Formula(formula.expand_dot([name for name in others if name != response]))
             notes += [f"The formula was read as {formula.text}.", *remarks]

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from bayesda.data.dimension import ordered
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.dimensions.basis import DualBasis, dual_basis, exponents_of
 from bayesda.dimensions.groups import pi_groups
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.models.base import Arrays, Problem, Tensors, Trend
 from bayesda.models.law import search
 from bayesda.models.law.error_bars import ErrorBars
@@ -29,6 +29,7 @@ from bayesda.models.noise import Noise
 from bayesda.models.predictive import Chance, Predictive
 from bayesda.models.robust import thinned
 from bayesda.models.support import outside
+from bayesda.reading.read import conform
 
 if TYPE_CHECKING:
     from bayesda.models.law.specs import LawSpec
@@ -257,9 +258,9 @@ class LawProblem(Problem):
     def new_rows(self, source: Any) -> Table:
         errors = [e for e in (self.spec.errors or {}).values() if e in self.table.numeric]
         optional = [*errors, *filter(None, [self.spec.group])]
-        table = self.table.conform(source, self.columns)
+        table = conform(self.table, source, self.columns)
         self.table.refuse_misspelt(table, optional)
-        return self.table.conform(table, [name for name in optional if name in table])
+        return conform(self.table, table, [name for name in optional if name in table])
 
     @property
     def structure(self) -> Hashable:

@@ -14,6 +14,7 @@ from bayesda.models.law.exponents import term_prior
 from bayesda.models.law.groups import group_means
 from bayesda.models.law.search import Rough, estimates
 from bayesda.models.robust import choose_noise, robust_fit
+from bayesda.reading.screening import default_predictors
 
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem
@@ -34,7 +35,7 @@ def settle_law[Spec: LawSpec](spec: Spec, table: Table) -> tuple[Spec, Table, li
     predictors, notes = spec.predictors, []
     if predictors is None:
         left_out = (*(spec.exclude or ()), *linear, *extras)
-        predictors, found = table.default_predictors(spec.response, left_out)
+        predictors, found = default_predictors(table, spec.response, left_out)
         notes = [f"Predictors taken: {', '.join(predictors) or 'none'}.", *found]
     predictors = tuple(n for n in predictors if n not in (*linear, *(spec.exclude or ())))
     spec = replace(spec, predictors=predictors, exclude=None)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.formula.expression import Expression
 from bayesda.models import options
 from bayesda.models.base import Arrays, ModelSpec
 from bayesda.models.law.error_bars import check_errors

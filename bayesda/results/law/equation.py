@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.search import Estimate, Rough
 from bayesda.models.robust import thinned

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.inference.batch import Target
 from bayesda.inference.sampling import MOST_POPULATION, SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.specs import CONSTRAINTS, LawSpec
+from bayesda.reading.read import read
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import check_model, fit_problem
 from bayesda.studies.parallel import map_seeded

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from bayesda.data.expressions import Expression
 from bayesda.dimensions.groups import PiGroups, pi_groups
+from bayesda.formula.expression import Expression
 from bayesda.results.notation import Notation
 from bayesda.studies.discover.constants import Coefficients
 from bayesda.studies.discover.evidence import Scored

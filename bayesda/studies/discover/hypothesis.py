@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.studies.discover.evidence import describe, log_coefficients
 from bayesda.studies.discover.factors import Argument, Factor
 from bayesda.studies.discover.formulas import Writer

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.models.law.specs import AdditivePowerLaw, PowerLaw
 from bayesda.models.modes import spread_rows
+from bayesda.reading.read import read
+from bayesda.reading.screening import default_predictors
 from bayesda.studies.discover.problem import Law, Noise, Problem
 
 MOST_ROWS = 20_000
@@ -38,7 +39,7 @@ class Setting:
         for name in (response, *(names or ()), *(asked.exclude or ())):
             table.require(name)
         if names is None:
-            names, found = table.default_predictors(response, asked.exclude or ())
+            names, found = default_predictors(table, response, asked.exclude or ())
             notes = [f"Predictors taken: {', '.join(names) or 'none'}.", *found]
         names = [name for name in names if name not in (asked.exclude or ())]
         table = table.complete([response, *names])

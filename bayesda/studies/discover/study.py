@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesda.data.expressions import Expression
-from bayesda.data.reading import read
 from bayesda.errors import BayesdaError, check_choice, warn
+from bayesda.formula.expression import Expression
 from bayesda.inference.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.specs import PowerLaw
 from bayesda.models.marquardt import misfit
+from bayesda.reading.read import read
 from bayesda.results.fitting import Seed, generator
 from bayesda.studies.discover.constants import Z_99, Coefficients
 from bayesda.studies.discover.evidence import Scored, log_coefficients, score

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.errors import BayesdaError, BayesdaWarning, check_choice
 from bayesda.inference.blocks import working
 from bayesda.models import options
@@ -20,6 +19,7 @@ from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.recording import Recording
 from bayesda.models.distribution.spec import Distribution, Limit
 from bayesda.models.priors import PriorMap
+from bayesda.reading.read import read
 from bayesda.results import criteria
 from bayesda.results.distribution.curves import Curves, problem_of
 from bayesda.results.distribution.description import adequacy_of, recording_notes

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.data.arithmetic import is_truth
 from bayesda.data.cells import as_text, decimal_mark, label, read_cells
 from bayesda.data.dimension import BASES
-from bayesda.data.expressions import Expression
-from bayesda.data.headers import read_headers
-from bayesda.data.layout import Columns
-from bayesda.data.sources import load_columns
 from bayesda.data.table import Constant, Lookup, Table
 from bayesda.data.units import Unit, parse_quantity, parse_unit
 from bayesda.errors import BayesdaError, check_choice, warn
+from bayesda.formula.arithmetic import is_truth
+from bayesda.formula.expression import Expression
+from bayesda.reading.headers import read_headers
+from bayesda.reading.layout import Columns
+from bayesda.reading.sources import load_columns
 
 _NO_UNIT = "No unit is given, so taken as dimensionless: "
 
@@ -281,7 +281,11 @@ def _select(table: Table, condition: Expression) -> Table:
 
 
 def conform(reference: Table, source: Any, names: Iterable[str]) -> Table:
-    """Read new rows, and give them `names` in the units of `reference`. See `Table.conform`."""
+    """Read new rows for prediction, with `names` converted to the units of `reference`.
+
+    A column with no unit is taken in the reference's, whose constants and derivations supply what
+    the source does not. No row is dropped.
+    """
     new = source
     if not isinstance(source, Table):
         raw = load_columns(source, None, reference.dimensions)

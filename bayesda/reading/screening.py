@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from bayesda.data.expressions import Expression
 from bayesda.data.table import Lookup, Table
+from bayesda.formula.expression import Expression
 
 _IDENTIFIER = re.compile(
     r"(?:.*[ _])?(?:id|idx)|(?:row|run|test|trial|sample|specimen|case|obs|index|serial|#|no|nr)"
@@ -18,7 +18,7 @@ _IDENTITY = 1e-3  # unexplained share of the response's spread; about what round
 
 
 def default_predictors(
-    table: Table, response: str, exclude: Collection[str]
+    table: Table, response: str, exclude: Collection[str] = ()
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Give the names of the predictors, and notes on what was left out or looks circular."""
     exclude = [exclude] if isinstance(exclude, str) else exclude

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.data import arithmetic
-from bayesda.data.arithmetic import FUNCTIONS, Value
 from bayesda.data.dimension import Dimension
 from bayesda.data.table import Table
 from bayesda.data.units import MAX_POWER, Unit, parse_unit
 from bayesda.errors import BayesdaError
+from bayesda.formula import arithmetic
+from bayesda.formula.arithmetic import FUNCTIONS, Value
 
 __all__ = ["FUNCTIONS", "Expression"]
 

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from bayesda.data.cells import is_missing, is_number, label
-from bayesda.data.headers import is_unit
-from bayesda.data.layout import HEAD, Columns, Row, find_table, is_wordy
 from bayesda.data.units import is_quantity
 from bayesda.errors import BayesdaError
+from bayesda.reading.headers import is_unit
+from bayesda.reading.layout import HEAD, Columns, Row, find_table, is_wordy
 
 MAX_FILE_BYTES = 250_000_000
 MAX_CELLS = 100_000_000

@@ -6,9 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from bayesda.data.reading import read
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.reading.read import read
 
 #: What each data set is, and whom to credit.
 EXAMPLES = {
@@ -43,7 +43,7 @@ def example(name: str, *, noise: float | None = None, random_seed: int | None = 
         return _waves(0.3 if noise is None else noise, random_seed)
     if noise is not None:
         raise BayesdaError(f"noise applies only to the simulated 'waves'; {name!r} was measured.")
-    with as_file(files("bayesda.data") / "datasets" / f"{name}.csv") as path:
+    with as_file(files("bayesda.reading") / "datasets" / f"{name}.csv") as path:
         table = read(path)
     if name == "poisons":  # the poisons are numbered, but are categories
         columns = {**table.columns, "poison": table.labels("poison").astype(object)}

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesda.data.cells import is_missing, is_number, label
-from bayesda.data.headers import is_unit, split_header, tidy
 from bayesda.errors import BayesdaError, warn
+from bayesda.reading.headers import is_unit, split_header, tidy
 
 MAX_COLUMNS = 2_000
 HEAD = 200  # the header is looked for in this many rows

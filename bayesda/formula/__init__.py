@@ -1,0 +1,1 @@
+"""Formulas: one parser and unit check, and the forms in which a formula is written."""
