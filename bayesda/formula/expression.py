@@ -3,7 +3,6 @@
 import ast
 import math
 import operator
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,22 +17,16 @@ from bayesda.data.units import MAX_POWER, Unit, parse_unit
 from bayesda.errors import BayesdaError
 from bayesda.formula import arithmetic
 from bayesda.formula.arithmetic import FUNCTIONS, Value
+from bayesda.formula.tokens import MAX_LENGTH, Token, tokenise
 
 __all__ = ["FUNCTIONS", "Expression"]
 
-MAX_LENGTH = 2_000
 MAX_DEPTH = 100
 
-_TOKEN = re.compile(
-    r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?:\s*\[(?P<unit>[^\]]*)\])?
-    |`(?P<quoted>[^`]+)`|(?P<text>"[^"]*"|'[^']*')|(?P<word>[^\W\d]\w*)(?P<call>\s*\()?
-    |(?P<mark>\*\*|[<>=!]=|&&|\|\||[-+*/^(),<>=&|~\[\]≤≥−×·]))""",
-    re.VERBOSE,
-)
 _MARKS = {
     "^": "**", "=": "==", "&": "and", "&&": "and", "|": "or", "||": "or", "~": "not",
     "≤": "<=", "≥": ">=", "−": "-", "×": "*", "·": "*",
-}  # fmt: skip
+} | {mark: mark for mark in (*"+-*/(),<>[]", "**", "<=", ">=", "==", "!=")}  # fmt: skip
 _OPERATORS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
@@ -49,6 +42,12 @@ class _Node:
     children: tuple["_Node", ...] = ()
     text: str = ""
     unit: str | None = None
+
+
+_CONSTANTS = {
+    "pi": _Node("pi"), "π": _Node("pi"),
+    "True": _Node("number", text="1"), "False": _Node("number", text="0"),
+}  # fmt: skip
 
 
 class Expression:
@@ -198,38 +197,31 @@ def _tokenise(text: str) -> tuple[str, dict[str, _Node]]:
     """Swap each leaf for a placeholder, so that Python's parser sees none of the user's words."""
     parts: list[str] = []
     leaves: dict[str, _Node] = {}
-    position = 0
-    while position < len(text):
-        token = _TOKEN.match(text, position)
-        if not token:
-            raise BayesdaError(
-                f"{text[position:].lstrip()[0]!r} is not allowed. Put odd names in `backticks`."
-            )
-        position, word = token.end(), token["word"]
-        if token["mark"]:
-            parts.append(_MARKS.get(token["mark"], token["mark"]))
-        elif word in ("and", "or", "not", "in") or (token["call"] and word in FUNCTIONS):
-            parts.append(token[0].strip())
-        elif token["call"]:
+    for token in tokenise(text):
+        word = token.text
+        if token.kind == "mark":
+            if word not in _MARKS:
+                raise BayesdaError(f"{word!r} is not allowed. Put odd names in `backticks`.")
+            parts.append(_MARKS[word])
+        elif token.kind == "call" and word not in FUNCTIONS:
+            module, dot, name = word.rpartition(".")
+            if name in FUNCTIONS:
+                raise BayesdaError(f"write {name}(...), without {module + dot!r}.")
             raise BayesdaError(f"{word!r} is not one of the functions: {', '.join(FUNCTIONS)}.")
+        elif token.kind == "call" or (token.kind == "keyword" and word not in _CONSTANTS):
+            parts.append(word)
         else:
             parts.append(f"_{len(leaves)}")
             leaves[parts[-1]] = _leaf(token)
     return " ".join(parts), leaves
 
 
-def _leaf(token: re.Match[str]) -> _Node:
-    if token["number"]:
-        if math.isinf(float(token["number"])):
-            raise BayesdaError(f"{token['number']:.20} is too large a number.")
-        return _Node("number", text=token["number"], unit=token["unit"])
-    if token["text"]:
-        return _Node("text", text=token["text"][1:-1])
-    if token["word"] in ("pi", "π"):
-        return _Node("pi")
-    if token["word"] in ("True", "False"):
-        return _Node("number", text=str(int(token["word"] == "True")))
-    return _Node("name", text=token["quoted"] or token["word"])
+def _leaf(token: Token) -> _Node:
+    if token.kind == "number" and math.isinf(float(token.text)):
+        raise BayesdaError(f"{token.text:.20} is too large a number.")
+    if token.kind == "keyword":
+        return _CONSTANTS[token.text]
+    return _Node(token.kind, text=token.text, unit=token.unit)
 
 
 def _convert(node: ast.expr, leaves: Mapping[str, _Node], depth: int) -> _Node:

@@ -10,6 +10,7 @@ import numpy as np
 from bayesda.models.base import Arrays
 
 _QR_BLOCK = 2048
+_ROUNDING, _DEPENDENT = 1e-12, 1e-8
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,20 @@ def triangular(*parts: np.ndarray) -> np.ndarray:
         for i in range(0, len(parts[0]), _QR_BLOCK)
     ]
     return np.linalg.qr(np.vstack([*factors, np.zeros((width, width))]), mode="r")
+
+
+def whitening(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `centre` and `whiten`, so that ``(matrix - centre) @ whiten`` is orthonormal per row.
+
+    The first column is the intercept. A column that earlier ones determine gets no weight.
+    """
+    centre = np.r_[0.0, matrix[:, 1:].mean(axis=0)]
+    centred = matrix - centre
+    sizes = np.sqrt(np.mean(centred**2, axis=0))
+    kept = np.flatnonzero(sizes > _ROUNDING * np.abs(centre))
+    root = triangular(centred[:, kept] / sizes[kept]) / np.sqrt(len(matrix))
+    while len(weak := np.flatnonzero(np.abs(np.diag(root)) < _DEPENDENT)):
+        kept, root = np.delete(kept, weak[0]), triangular(np.delete(root, weak[0], axis=1))
+    whiten = np.zeros((len(centre), len(kept)))
+    whiten[kept] = np.linalg.inv(root * np.sign(np.diag(root))[:, None]) / sizes[kept, None]
+    return centre, whiten

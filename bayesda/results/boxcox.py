@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from bayesda.errors import BayesdaError, warn
-from bayesda.models.boxcox.design import Numeric
-from bayesda.models.boxcox.formula import Column
+from bayesda.formula.design import Numeric
+from bayesda.formula.terms import Column
 from bayesda.models.boxcox.influence import without_outliers
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.results import boxcox_equation

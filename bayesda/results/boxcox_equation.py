@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
+from bayesda.formula.design import Category, Numeric
 from bayesda.formula.expression import Expression
-from bayesda.models.boxcox.design import Category, Numeric
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.results.notation import Notation
 

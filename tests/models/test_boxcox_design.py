@@ -7,9 +7,10 @@ import pytest
 from scipy import special
 
 import bayesda as bd
-from bayesda.models.boxcox.design import Design, whitening
-from bayesda.models.boxcox.formula import Formula
+from bayesda.formula.design import Design
+from bayesda.formula.terms import Formula
 from bayesda.models.boxcox.profile import Profile
+from bayesda.models.conjugate import whitening
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -59,7 +60,9 @@ def test_logarithms_of_quantities_are_taken_in_si():
         ("y ~ a | g", "not allowed"),
         ("y ~ {print(1)}", "not allowed"),
         ("y ~ print(1)", "not one of the functions"),
-        ("y ~ I(a.sum())", "not allowed"),
+        ("y ~ I(a.sum())", "not one of the functions"),
+        ("y ~ (a | g)", "add a group as in"),
+        ("y ~ a * (1 | g)", "add a group as in"),
         ("y ~ C(g, contr.sum)", "one column's name"),
     ],
 )
@@ -106,3 +109,17 @@ def test_interpolated_regressions_match_least_squares(half_range):
     slopes, expected = np.linalg.lstsq(design, special.boxcox(y[:, None], powers))[:2]
     np.testing.assert_allclose(squares, expected, rtol=1e-10)
     np.testing.assert_allclose(np.linalg.solve(profile.root, along.T), slopes, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "side", ["a + (1 | g) + (1|`rig no`)", "(1 | g) + a + (1 | `rig no`)", "(1|g)+(1|`rig no`)+a"]
+)
+def test_groups_are_kept_apart_from_the_design(side):
+    formula = Formula(f"y ~ {side}")
+    assert (formula.groups, formula.names) == (("g", "rig no"), ("a",))
+    assert Design(formula, bd.read(FRAME)).labels == ["(Intercept)", "a"]
+
+
+def test_dot_leaves_out_the_groups():
+    formula = Formula(Formula("y ~ . + (1 | g)").expand_dot(["a", "g", "in", "a`b"]))
+    assert (formula.groups, formula.names) == (("g",), ("a", "in", "a`b"))

@@ -11,11 +11,11 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError
+from bayesda.formula.design import Design
+from bayesda.formula.terms import Formula
 from bayesda.models.base import Arrays, Problem, Tensor, Tensors
-from bayesda.models.boxcox.design import Design, whitening
-from bayesda.models.boxcox.formula import Formula
 from bayesda.models.boxcox.profile import Profile, maximise
-from bayesda.models.conjugate import Conjugate, LinearSystem
+from bayesda.models.conjugate import Conjugate, LinearSystem, whitening
 from bayesda.models.noise import NOISE_FLOOR, Noise
 from bayesda.models.predictive import Chance, Predictive
 from bayesda.models.priors import Priors

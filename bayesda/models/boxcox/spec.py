@@ -8,10 +8,10 @@ from typing import Self
 from bayesda.data.table import Table
 from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError, check_choice, warn
+from bayesda.formula.design import Numeric
+from bayesda.formula.terms import Formula
 from bayesda.models import options
 from bayesda.models.base import Arrays, ModelSpec, require_rows
-from bayesda.models.boxcox.design import Numeric
-from bayesda.models.boxcox.formula import Formula
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.models.noise import LAWS
 from bayesda.models.priors import PriorMap, check_priors

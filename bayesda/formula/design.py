@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,18 +11,10 @@ from bayesda.data.table import Table
 from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
-from bayesda.models.boxcox.formula import (
-    Column,
-    Formula,
-    closing_bracket,
-    column_of,
-    expression_of,
-    is_declared_category,
-)
-from bayesda.models.conjugate import triangular
+from bayesda.formula.terms import Column, Formula, column_of, expression_of, is_declared_category
+from bayesda.formula.tokens import closing, tokenise
 
-_LOGARITHM = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\b(?P<log>log|ln|log10|log2)\s*\(""")
-_ROUNDING, _DEPENDENT = 1e-12, 1e-8
+_LOGARITHMS = ("log", "ln", "log10", "log2")
 
 
 class Category:
@@ -81,8 +72,11 @@ class Numeric:
 
 def _in_si_units(text: str, table: Table) -> str:
     """Divide the argument of each logarithm by its SI unit."""
-    for match in reversed([m for m in _LOGARITHM.finditer(text) if m["log"]]):
-        start, end = match.end(), closing_bracket(text, match.end())
+    for position, token in reversed(list(enumerate(tokenise(text)))):
+        if token.kind != "call" or token.text not in _LOGARITHMS:
+            continue
+        tokens = tokenise(text)
+        start, end = tokens[position + 1].end, tokens[closing(tokens, position + 1)].start
         if dimension := Expression(text[start:end]).compute(table).dimension:
             text = f"{text[:start]}({text[start:end]}) / 1 [{dimension.si_unit}]{text[end:]}"
     return text
@@ -148,20 +142,3 @@ class Design:
             for label, factor in self.factors.items()
         }
         return np.array([np.prod([sizes[k] or 1.0 for k, _ in c]) for c in self.columns])
-
-
-def whitening(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return `centre` and `whiten`, so that ``(matrix - centre) @ whiten`` is orthonormal per row.
-
-    The first column is the intercept. A column that earlier ones determine gets no weight.
-    """
-    centre = np.r_[0.0, matrix[:, 1:].mean(axis=0)]
-    centred = matrix - centre
-    sizes = np.sqrt(np.mean(centred**2, axis=0))
-    kept = np.flatnonzero(sizes > _ROUNDING * np.abs(centre))
-    root = triangular(centred[:, kept] / sizes[kept]) / np.sqrt(len(matrix))
-    while len(weak := np.flatnonzero(np.abs(np.diag(root)) < _DEPENDENT)):
-        kept, root = np.delete(kept, weak[0]), triangular(np.delete(root, weak[0], axis=1))
-    whiten = np.zeros((len(centre), len(kept)))
-    whiten[kept] = np.linalg.inv(root * np.sign(np.diag(root))[:, None]) / sizes[kept, None]
-    return centre, whiten
