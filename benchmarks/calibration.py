@@ -15,10 +15,11 @@ from common import print_table, quiet
 from scipy import stats
 
 import bayesda as bd
-from bayesda.inference.batch import Target, cut
+from bayesda.graph.arrays import cut
+from bayesda.graph.predictive import Chance
+from bayesda.graph.target import Target
 from bayesda.models.distribution.catalogue import BUILT_IN
 from bayesda.models.distribution.problem import at_points
-from bayesda.models.predictive import Chance
 from bayesda.results.fitting import fit_problem
 
 

@@ -11,8 +11,8 @@ from bayesda.data.units import Unit
 from bayesda.display import canvas
 from bayesda.display.views import View, single_curve, wants_log
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.graph.arrays import spaced, thinned
 from bayesda.models import options
-from bayesda.models.robust import thinned
 from bayesda.results import prediction
 from bayesda.results.fit import Fit
 
@@ -84,7 +84,7 @@ def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
 
 def term_curves(fit: Fit, view: View, tail: float) -> list[np.ndarray]:
     """Return the median and interval of each term or component along a view's path."""
-    outputs = fit.target.outputs(prediction.spaced(fit.draws.values, 1000), view.rows)
+    outputs = fit.target.outputs(spaced(fit.draws.values, 1000), view.rows)
     terms = [values for name, values in outputs.items() if name.startswith("log_term_")]
     logs = [np.quantile(term, [0.5, tail, 1 - tail], axis=0) for term in terms]
     return [view.height(fit.problem.inputs["size"] * np.exp(log)) for log in logs]

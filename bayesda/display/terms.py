@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayesda.display import canvas
 from bayesda.display.fits import term_curves
 from bayesda.display.views import View, single_curve, wants_log
-from bayesda.results import prediction
+from bayesda.graph.arrays import spaced
 from bayesda.results.fit import Fit
 from bayesda.results.law.equation import law_problem
 from bayesda.results.law.terms import term_shares
@@ -80,7 +80,7 @@ def _draw_row_shares(ax: Axes, x: np.ndarray, shares: np.ndarray, names: list[st
 
 
 def _draw_share_curves(ax: Axes, fit: Fit, view: View) -> None:
-    outputs = fit.target.outputs(prediction.spaced(fit.draws.values, 1000), view.rows)
+    outputs = fit.target.outputs(spaced(fit.draws.values, 1000), view.rows)
     for j, colour in zip(range(law_problem(fit).spec.size), canvas.COLOURS, strict=False):
         median, lower, upper = np.quantile(outputs[f"share_{j}"], [0.5, _TAIL, 1 - _TAIL], axis=0)
         ax.plot(view.path, median, color=colour)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from bayesda.data.table import Table
 from bayesda.dimensions.groups import PiGroup, pi_groups
 from bayesda.display import canvas
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 from bayesda.models.law.problem import LawProblem
 from bayesda.results.fit import Fit
 

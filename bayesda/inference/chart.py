@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesda.inference.batch import Target, count, cut
-from bayesda.models.robust import thinned
+from bayesda.graph.arrays import count, cut, thinned
+from bayesda.graph.target import Target
 
 
 class Chart:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400

@@ -11,9 +11,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesda.inference.batch import Target
+from bayesda.graph.conjugate import Conjugate, LinearSystem
+from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
-from bayesda.models.conjugate import Conjugate, LinearSystem
 from bayesda.models.noise import NOISE_FLOOR
 
 _LOG_SIGMA = (-80.0, 30.0)

@@ -12,8 +12,8 @@ import pytensor.tensor as pt
 from cachetools import LRUCache, cached
 from pytensor.graph.replace import graph_replace
 
-from bayesda.inference.batch import Target, structure_key
-from bayesda.inference.blocks import showing_progress
+from bayesda.graph.blocks import showing_progress
+from bayesda.graph.target import Target, structure_key
 from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.peaks import find_peaks, rescale, starting_points

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.inference.chart import Chart
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]

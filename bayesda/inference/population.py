@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.peaks import find_peaks, starting_points

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.exact import sample_exact
 from bayesda.inference.nuts import sample_nuts

@@ -11,10 +11,12 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.formula.expression import Expression
+from bayesda.graph.arrays import Arrays, Tensors
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import Problem
 from bayesda.models import options
-from bayesda.models.base import Arrays, ModelSpec, Problem, Tensors, require_rows
+from bayesda.models.base import ModelSpec, require_rows
 from bayesda.models.noise import LAWS, NOISE_FLOOR, Noise
-from bayesda.models.predictive import Chance, Predictive
 from bayesda.models.priors import PriorMap, Priors, check_priors
 from bayesda.models.robust import choose_noise
 from bayesda.models.support import outside

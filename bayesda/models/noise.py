@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesda.models.base import OBSERVED, Tensor, Tensors
-from bayesda.models.predictive import Chance, Predictive
+from bayesda.graph.arrays import Tensor, Tensors
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import OBSERVED
 from bayesda.models.priors import Priors
 from bayesda.models.transform import boxcox_tensor, inverse_boxcox
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Tensor
+from bayesda.graph.arrays import Tensor
 
 type PriorMap = Mapping[str, Any]
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, stdtr
 
+from bayesda.graph.arrays import thinned
 from bayesda.models.noise import BLUNDER_SCALE, NOISE_FLOOR
 
-_MOST_ROWS = 5000
 _DEGREES = (2.0, 4.0, 10.0)
 # Student-t must win by this many nats, and by this much a row, to count as clearly better.
 _CLEAR, _CLEAR_PER_ROW = 4.0, 0.002
@@ -17,11 +17,6 @@ _OVERFIT = 2.0
 # A blunder misses by this many median misses (8 sd of normal noise), in under this share of rows.
 _GROSS, _MOST_BLUNDERS = 12.0, 0.2
 _SHORT, _LONE_CHANCE = 200, 0.01
-
-
-def thinned(count: int, most: int = _MOST_ROWS) -> np.ndarray | slice:
-    """Return a fixed random selection of at most `most` rows."""
-    return slice(None) if count <= most else np.random.default_rng(0).choice(count, most, False)
 
 
 def robust_fit(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from bayesda.models.base import Tensor
+from bayesda.graph.arrays import Tensor
 
 # Below this power, the gradient of expm1(λw)/λ loses digits and the series is exact to rounding.
 _SERIES_BELOW = 1e-5

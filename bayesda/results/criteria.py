@@ -14,13 +14,13 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
 from scipy.special import logsumexp
 
 from bayesda.errors import BayesdaError, warn
-from bayesda.inference.batch import Target, count, cut
-from bayesda.inference.blocks import run_blocks, slices
+from bayesda.graph.arrays import Arrays, count, cut, spaced
+from bayesda.graph.blocks import run_blocks, slices
+from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 from bayesda.inference.sampling import sample
-from bayesda.models.base import Arrays
 from bayesda.models.law.groups import NEW_GROUP
-from bayesda.results.prediction import affordable, spaced
+from bayesda.results.prediction import affordable
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit

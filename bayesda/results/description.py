@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 
 if TYPE_CHECKING:
     import sympy

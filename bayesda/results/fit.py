@@ -12,10 +12,12 @@ import pandas as pd
 import xarray as xr
 
 from bayesda.data.table import Table
-from bayesda.inference.batch import Target, count
-from bayesda.inference.blocks import working
+from bayesda.graph.arrays import Arrays, count
+from bayesda.graph.blocks import working
+from bayesda.graph.problem import Problem
+from bayesda.graph.target import Target
 from bayesda.inference.draws import MIN_ESS, Diagnostics, Draws, diagnose
-from bayesda.models.base import Arrays, ModelSpec, Problem
+from bayesda.models.base import ModelSpec
 from bayesda.results import prediction, trees
 from bayesda.results.description import Description, describe
 from bayesda.results.summary import Summary, summarise

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesda.errors import BayesdaError, check_choice, warn
-from bayesda.inference.batch import Target
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
+from bayesda.graph.problem import Problem
+from bayesda.graph.target import Target
 from bayesda.inference.sampling import SAMPLERS, sample
 from bayesda.models import options
-from bayesda.models.base import ModelSpec, Problem
+from bayesda.models.base import ModelSpec
 from bayesda.results.fit import Fit
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None

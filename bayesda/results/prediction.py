@@ -10,11 +10,10 @@ import pandas as pd
 
 from bayesda.data.units import Unit
 from bayesda.errors import check_choice, warn
-from bayesda.inference.batch import count, cut
-from bayesda.inference.blocks import run_blocks, slices, working
+from bayesda.graph.arrays import Arrays, count, cut, spaced
+from bayesda.graph.blocks import run_blocks, slices, working
+from bayesda.graph.predictive import Chance
 from bayesda.models import options
-from bayesda.models.base import Arrays
-from bayesda.models.predictive import Chance
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit
@@ -24,11 +23,6 @@ _MOST_CELLS = 100_000_000
 _NO_MEAN = 0.01  # The share of draws without a mean, above which the mean is NaN.
 _NOTABLE_LOSS = 0.001
 _ONE_SIGMA = 0.158655
-
-
-def spaced(values: Arrays, wanted: int) -> Arrays:
-    """Return `wanted` evenly spaced draws."""
-    return cut(values, np.arange(wanted) * count(values) // wanted)
 
 
 def affordable(draws: int, rows: int, cells: int = _MOST_CELLS, least: int = 400) -> int:

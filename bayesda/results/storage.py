@@ -14,7 +14,7 @@ import xarray as xr
 import bayesda
 from bayesda.data.storage import from_dataset, to_dataset
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 from bayesda.models.base import ModelSpec
 from bayesda.results import trees

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesda.inference.batch import count
+from bayesda.graph.arrays import count
 from bayesda.models import options
 
 if TYPE_CHECKING:

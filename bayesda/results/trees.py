@@ -9,10 +9,11 @@ import numpy as np
 import xarray as xr
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import Target, count, cut
-from bayesda.inference.blocks import run_blocks, slices
+from bayesda.graph.arrays import Arrays, count, cut
+from bayesda.graph.blocks import run_blocks, slices
+from bayesda.graph.problem import OBSERVED, row_dims
+from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
-from bayesda.models.base import OBSERVED, Arrays, row_dims
 from bayesda.results.prediction import replicate
 
 if TYPE_CHECKING:

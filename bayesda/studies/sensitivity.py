@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.law.exponents import WIDE
 from bayesda.results.fitting import Seed, generator

@@ -12,16 +12,13 @@ import pandas as pd
 
 from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError, check_choice, warn
-from bayesda.inference.batch import count, cut
-from bayesda.inference.blocks import run_blocks, slices, working
+from bayesda.graph.arrays import Arrays, count, cut, spaced, thinned
+from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.models import options
-from bayesda.models.base import Arrays
 from bayesda.models.law.problem import LawProblem
-from bayesda.models.robust import thinned
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.results.law.equation import law_problem, term_draws
-from bayesda.results.prediction import spaced
 from bayesda.studies.check.offset import constraints
 
 _MOST_RANK = 60

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, BayesdaWarning, check_choice, warn
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.specs import MOST_TERMS, AdditivePowerLaw, LawSpec, PowerLawMixture

@@ -9,8 +9,8 @@ from scipy import special
 import bayesda as bd
 from bayesda.formula.design import Design
 from bayesda.formula.terms import Formula
+from bayesda.graph.conjugate import whitening
 from bayesda.models.boxcox.profile import Profile
-from bayesda.models.conjugate import whitening
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

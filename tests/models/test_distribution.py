@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayesda as bd
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.models.distribution.problem import at_points
 from bayesda.models.distribution.recording import lattice_step
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import special, stats
 
 import bayesda as bd
-from bayesda.inference.interpreter import Program
+from bayesda.graph.interpreter import Program
+from bayesda.graph.predictive import Chance
 from bayesda.models.noise import Noise
-from bayesda.models.predictive import Chance
 from bayesda.models.transform import boxcox, boxcox_tensor, inverse_boxcox
 
 

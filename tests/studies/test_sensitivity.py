@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import bayesda as bd
-from bayesda.inference import batch
+from bayesda.graph import target
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_a_sum_has_a_path_for_each_term():
 
 
 def test_new_tolerances_build_no_graph(path, monkeypatch):
-    monkeypatch.setattr(batch, "Graph", None)
+    monkeypatch.setattr(target, "Graph", None)
     again = bd.sensitivity(bd.PowerLaw("volume"), bd.example("trees"), tolerances=[0.123])
     assert again["exponent"].shape == (1, 2)
 

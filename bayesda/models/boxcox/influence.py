@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import stdtrit
 
+from bayesda.graph.conjugate import whitening
 from bayesda.models.boxcox.profile import Profile, maximise
-from bayesda.models.conjugate import whitening
 from bayesda.models.transform import boxcox
 
 _ALARM = 0.002  # The chance that any row of clean data is taken for an outlier.

@@ -13,13 +13,14 @@ from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError
 from bayesda.formula.design import Design
 from bayesda.formula.terms import Formula
-from bayesda.models.base import Arrays, Problem, Tensor, Tensors
+from bayesda.graph.arrays import Arrays, Tensor, Tensors, thinned
+from bayesda.graph.conjugate import Conjugate, LinearSystem, whitening
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import Problem
 from bayesda.models.boxcox.profile import Profile, maximise
-from bayesda.models.conjugate import Conjugate, LinearSystem, whitening
 from bayesda.models.noise import NOISE_FLOOR, Noise
-from bayesda.models.predictive import Chance, Predictive
 from bayesda.models.priors import Priors
-from bayesda.models.robust import robust_fit, thinned
+from bayesda.models.robust import robust_fit
 from bayesda.models.support import outside
 from bayesda.models.transform import boxcox
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesda.models.conjugate import triangular
+from bayesda.graph.conjugate import triangular
 from bayesda.models.transform import boxcox
 
 # This many nodes interpolate exp(λw) to rounding while |w| times half λ's range is below 1.

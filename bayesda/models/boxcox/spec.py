@@ -10,8 +10,9 @@ from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.formula.design import Numeric
 from bayesda.formula.terms import Formula
+from bayesda.graph.arrays import Arrays
 from bayesda.models import options
-from bayesda.models.base import Arrays, ModelSpec, require_rows
+from bayesda.models.base import ModelSpec, require_rows
 from bayesda.models.boxcox.problem import BoxCoxProblem
 from bayesda.models.noise import LAWS
 from bayesda.models.priors import PriorMap, check_priors

@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesda.errors import BayesdaError, check_choice
-from bayesda.models.base import OBSERVED
+from bayesda.graph.problem import OBSERVED
 from bayesda.models.distribution import densities as d
 from bayesda.models.distribution.family import Family, Formula, Parameter
 from bayesda.models.distribution.recording import ROW_NAMES, STATISTICS

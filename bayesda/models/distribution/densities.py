@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesda.models.base import Tensor
+from bayesda.graph.arrays import Tensor
 
 type Curve = Callable[[Tensor], Tensor]
 

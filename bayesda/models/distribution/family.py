@@ -10,7 +10,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayesda.models.base import Tensor
+from bayesda.graph.arrays import Tensor
 from bayesda.models.distribution.densities import Density
 from bayesda.models.priors import Priors
 

@@ -14,12 +14,13 @@ import pytensor.tensor as pt
 
 from bayesda.data.table import Table
 from bayesda.data.units import Unit
-from bayesda.models.base import OBSERVED, Arrays, Problem, Tensor, Tensors
+from bayesda.graph.arrays import Arrays, Tensor, Tensors
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import OBSERVED, Problem
 from bayesda.models.distribution.catalogue import BUILT_IN, family_named
 from bayesda.models.distribution.densities import log_subtract
 from bayesda.models.distribution.family import Family
 from bayesda.models.distribution.recording import Recording
-from bayesda.models.predictive import Chance, Predictive
 from bayesda.models.priors import Priors
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesda.data.table import Table
 from bayesda.data.units import Unit, parse_quantity
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 from bayesda.models.distribution.nodes import Nodes
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError
+from bayesda.graph.arrays import Arrays
 from bayesda.models import options
-from bayesda.models.base import Arrays, ModelSpec
+from bayesda.models.base import ModelSpec
 from bayesda.models.distribution.catalogue import family_named
 from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.recording import Recording

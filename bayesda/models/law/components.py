@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesda.graph.arrays import thinned
 from bayesda.models.modes import Term
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import thinned
 
 _STARTS, _STEPS, _MOST_ROWS, _MOST_MODES = 48, 50, 400, 3
 _NU = 4.0

@@ -16,8 +16,8 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.data.units import Unit, parse_quantity
 from bayesda.errors import BayesdaError
+from bayesda.graph.arrays import Arrays, Tensor, Tensors
 from bayesda.models import options
-from bayesda.models.base import Arrays, Tensor, Tensors
 from bayesda.models.law.groups import group_means
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesda.dimensions.basis import DualBasis, dual_basis
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Tensor, Tensors
+from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.models.priors import Priors
 
 if TYPE_CHECKING:

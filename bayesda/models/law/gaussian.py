@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesda.models.base import Arrays
-from bayesda.models.conjugate import Conjugate, LinearSystem, triangular
+from bayesda.graph.arrays import Arrays
+from bayesda.graph.conjugate import Conjugate, LinearSystem, triangular
 from bayesda.models.law.exponents import WIDE
 from bayesda.models.law.groups import NEW_GROUP, effect_per_unit, group_means
 from bayesda.models.noise import NOISE_FLOOR

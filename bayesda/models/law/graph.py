@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bayesda.models.base import Tensor, Tensors
+from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.models.law.error_bars import quadratic
 from bayesda.models.law.exponents import WIDE, declare_single
 from bayesda.models.law.groups import declare_groups

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.models.base import Tensor, Tensors
+from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.models.priors import Priors
 
 NEW_GROUP = "new_group"

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from bayesda.errors import BayesdaError
-from bayesda.models.base import Tensor, Tensors
+from bayesda.graph.arrays import Tensor, Tensors
 
 SEPARATION = 0.5
 COORDINATES = "term_coordinates"

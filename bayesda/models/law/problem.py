@@ -18,7 +18,9 @@ from bayesda.dimensions.basis import DualBasis, dual_basis, exponents_of
 from bayesda.dimensions.groups import pi_groups
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
-from bayesda.models.base import Arrays, Problem, Tensors, Trend
+from bayesda.graph.arrays import Arrays, Tensors, thinned
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import Problem, Trend
 from bayesda.models.law import search
 from bayesda.models.law.error_bars import ErrorBars
 from bayesda.models.law.exponents import BLOCK_DIMS, WIDE, TermPrior, single_inputs, term_prior
@@ -26,8 +28,6 @@ from bayesda.models.law.gaussian import GaussianLaw, GroupedGaussianLaw
 from bayesda.models.law.graph import LawGraph
 from bayesda.models.law.ordering import joint_inputs
 from bayesda.models.noise import Noise
-from bayesda.models.predictive import Chance, Predictive
-from bayesda.models.robust import thinned
 from bayesda.models.support import outside
 from bayesda.reading.read import conform
 

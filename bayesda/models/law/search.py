@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayesda.models.base import Trend
+from bayesda.graph.arrays import thinned
+from bayesda.graph.problem import Trend
 from bayesda.models.law.components import find_components
 from bayesda.models.law.exponents import WIDE, TermPrior
 from bayesda.models.law.groups import effect_per_unit, group_means
@@ -17,7 +18,7 @@ from bayesda.models.law.ordering import COORDINATES
 from bayesda.models.marquardt import Batch, Sums
 from bayesda.models.modes import Term, find_modes
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import lone_blunder, thinned
+from bayesda.models.robust import lone_blunder
 
 if TYPE_CHECKING:
     from bayesda.models.law.problem import LawProblem

@@ -9,8 +9,9 @@ from typing import Any, Self
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.formula.expression import Expression
+from bayesda.graph.arrays import Arrays
 from bayesda.models import options
-from bayesda.models.base import Arrays, ModelSpec
+from bayesda.models.base import ModelSpec
 from bayesda.models.law.error_bars import check_errors
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.settling import settle_law

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import count
-from bayesda.inference.blocks import slices
+from bayesda.graph.arrays import count, spaced
+from bayesda.graph.blocks import slices
 from bayesda.models import options
 from bayesda.models.distribution.problem import DistributionProblem, at_points
 from bayesda.models.distribution.recording import reading
-from bayesda.results.prediction import spaced
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit

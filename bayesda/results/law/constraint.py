@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtrc
 
+from bayesda.graph.arrays import thinned
 from bayesda.models.law.exponents import term_prior, tolerances
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.search import Estimate, Rough
-from bayesda.models.robust import robust_fit, thinned
+from bayesda.models.robust import robust_fit
 from bayesda.results.law.equation import law_problem, term_draws
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesda.dimensions.groups import PiGroup, pi_groups
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 from bayesda.results.description import Description
 from bayesda.results.law import constraint, terms
 from bayesda.results.law.equation import (

@@ -12,9 +12,9 @@ import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
+from bayesda.graph.arrays import thinned
 from bayesda.models.law.problem import LawProblem
 from bayesda.models.law.search import Estimate, Rough
-from bayesda.models.robust import thinned
 from bayesda.results.notation import Notation
 
 if TYPE_CHECKING:

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.batch import count, cut
-from bayesda.inference.blocks import run_blocks, slices, working
+from bayesda.graph.arrays import count, cut, spaced, thinned
+from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.models import options
 from bayesda.models.law.problem import LawProblem
-from bayesda.models.robust import thinned
 from bayesda.results.law.equation import law_problem, term_draws
-from bayesda.results.prediction import affordable, spaced
+from bayesda.results.prediction import affordable
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesda.dimensions.basis import dual_basis
-from bayesda.models.conjugate import triangular
+from bayesda.graph.conjugate import triangular
 from bayesda.models.law.exponents import tolerances
 from bayesda.models.law.problem import LawProblem
 from bayesda.results.fit import Fit

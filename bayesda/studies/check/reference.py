@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from bayesda.models.conjugate import triangular
+from bayesda.graph.arrays import thinned
+from bayesda.graph.conjugate import triangular
 from bayesda.models.law.groups import group_means
 from bayesda.models.law.search import Estimate, Rough
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import robust_fit, thinned
+from bayesda.models.robust import robust_fit
 from bayesda.results.fit import Fit
 from bayesda.results.law.equation import law_problem, point_law
 from bayesda.studies.check.offset import Constraints, Offset

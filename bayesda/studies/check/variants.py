@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesda.errors import BayesdaError, check_choice
-from bayesda.inference.batch import Target
+from bayesda.graph.target import Target
 from bayesda.inference.sampling import MOST_POPULATION, SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.problem import LawProblem

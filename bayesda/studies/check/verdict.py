@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.errors import BayesdaError
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
 from bayesda.results.summary import jsonable, preformatted

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.formula.expression import Expression
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
 from bayesda.models.law.specs import PowerLaw

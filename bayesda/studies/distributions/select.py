@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesda.errors import BayesdaError, BayesdaWarning, check_choice
-from bayesda.inference.blocks import working
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.distribution.catalogue import BUILT_IN, default_families
 from bayesda.models.distribution.problem import DistributionProblem

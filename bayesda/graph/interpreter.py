@@ -25,7 +25,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import SpecifyShape
 
-from bayesda.models.base import Tensor
+from bayesda.graph.arrays import Tensor
 
 
 class Program:

@@ -16,9 +16,10 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 
-from bayesda.inference.blocks import run_blocks, slices
-from bayesda.inference.interpreter import Program
-from bayesda.models.base import OBSERVED, Arrays, Problem, Tensor
+from bayesda.graph.arrays import Arrays, Tensor, count, cut
+from bayesda.graph.blocks import run_blocks, slices
+from bayesda.graph.interpreter import Program
+from bayesda.graph.problem import OBSERVED, Problem
 
 # A tile's temporaries should stay in cache, yet outweigh the cost of calling NumPy.
 _TILE_CELLS = 2**16
@@ -238,16 +239,6 @@ class _Outputs(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._target.graph.outputs)
-
-
-def count(arrays: Mapping[str, np.ndarray]) -> int:
-    """Return the length that some arrays share."""
-    return len(next(iter(arrays.values())))
-
-
-def cut(arrays: Mapping[str, np.ndarray], index: slice | np.ndarray) -> Arrays:
-    """Index the first axis of each array."""
-    return {name: array[index] for name, array in arrays.items()}
 
 
 def _total(term: np.ndarray) -> np.ndarray:

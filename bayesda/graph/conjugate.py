@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesda.models.base import Arrays
+from bayesda.graph.arrays import Arrays
 
 _QR_BLOCK = 2048
 _ROUNDING, _DEPENDENT = 1e-12, 1e-8

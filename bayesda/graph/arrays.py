@@ -1,0 +1,33 @@
+"""Named arrays that share their first axis: the rows of a table, or draws from a posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+type Arrays = dict[str, np.ndarray]
+type Tensor = Any
+"""A symbolic PyTensor variable."""
+type Tensors = dict[str, Tensor]
+
+
+def count(arrays: Mapping[str, np.ndarray]) -> int:
+    """Return the length that some arrays share."""
+    return len(next(iter(arrays.values())))
+
+
+def cut(arrays: Mapping[str, np.ndarray], index: slice | np.ndarray) -> Arrays:
+    """Index the first axis of each array."""
+    return {name: array[index] for name, array in arrays.items()}
+
+
+def spaced(values: Arrays, wanted: int) -> Arrays:
+    """Return `wanted` evenly spaced draws."""
+    return cut(values, np.arange(wanted) * count(values) // wanted)
+
+
+def thinned(length: int, most: int = 5000) -> np.ndarray | slice:
+    """Return a fixed random selection of at most `most` rows."""
+    return slice(None) if length <= most else np.random.default_rng(0).choice(length, most, False)
