@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ import bayesda
 from bayesda.cli import values
 from bayesda.cli.console import interruption
 from bayesda.errors import BayesdaError
+from bayesda.results.writing import obstacle, write_file
 
 if TYPE_CHECKING:
     from bayesda.data.table import Table
@@ -26,14 +27,11 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | None
         if name is None:
             continue
         path = Path(name).expanduser()
-        reasons = {
-            "it is a folder": path.is_dir() or name.endswith(os.sep),
-            "it is not a regular file": path.exists() and not path.is_file(),
-            "its folder does not exist": not path.parent.is_dir(),
-            "its folder is read-only": not os.access(path.parent, os.W_OK),
-            **{f"it is {role}": _same(path, other) for other, role in taken.items()},
-        }
-        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        roles = (f"it is {role}" for other, role in taken.items() if _same(path, other))
+        reason = next(roles, None) or obstacle(name, is_fit=option == "--save")
+        if not reason and option == "--report" and _is_other_than_page(path):
+            reason = "it exists and is not an HTML page"
+        if reason:
             raise BayesdaError(f"Cannot write {option} {name}: {reason}. Choose another path.")
         taken[path] = f"also the file of {option}"
 
@@ -44,19 +42,31 @@ def _same(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
+def _is_other_than_page(path: Path) -> bool:
+    if path.suffix.lower() in (".html", ".htm") or not path.exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(9).lower() not in (b"", b"<!doctype")
+
+
 @contextmanager
 def writing() -> Iterator[None]:
-    """Let Ctrl-C unwind, so that a half-written file is removed."""
-    with interruption(signal.default_int_handler):
+    """Let Ctrl-C and SIGTERM unwind, so that a half-written file is removed."""
+
+    def stop(number: int, frame: object) -> None:
+        raise BayesdaError("Terminated while writing. No partial file is left.")
+
+    with interruption(signal.default_int_handler), ExitStack() as restore:
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
         yield
 
 
 def write_text(path: str, text: str) -> None:
     """Write a whole file, or none of it."""
-    from bayesda.results.storage import replacing
-
-    with writing(), replacing(path) as scratch:
-        scratch.write_text(text, "utf-8", "backslashreplace", newline="")
+    with writing():
+        write_file(path, text.encode("utf-8", "backslashreplace"))
 
 
 def read_table(source: Any, arguments: Namespace, **more: Any) -> Table:

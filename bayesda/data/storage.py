@@ -31,6 +31,7 @@ def to_dataset(table: Table) -> xr.Dataset:
         },
         "notes": table.notes,
         "dimensions": table.dimensions,
+        "errors": dict(table.errors),
     }
     return xr.Dataset(
         {name: ("table_row", values) for name, values in arrays.items()},
@@ -61,6 +62,7 @@ def from_dataset(dataset: xr.Dataset) -> Table:
                 for name, recipe in description["recipes"].items()
             },
             dimensions=tuple(description["dimensions"]),
+            errors=description.get("errors", {}),
         )
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
         raise BayesdaError(f"The stored table is damaged ({error!r}). Save it again.") from None

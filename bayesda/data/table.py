@@ -62,6 +62,9 @@ class Table:
         How each derived column was made: an expression, or a `Lookup`.
     dimensions
         The base dimensions that the user declared.
+    errors
+        For each column whose standard errors the source gives, the column that holds them. That
+        one has the same dimension, or is in % for relative errors.
     """
 
     columns: Mapping[str, np.ndarray]
@@ -72,6 +75,7 @@ class Table:
     notes: tuple[str, ...] = ()
     recipes: Mapping[str, str | Lookup] = field(default_factory=dict)
     dimensions: tuple[str, ...] = ()
+    errors: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for array in (*self.columns.values(), self.rows, self.lines):

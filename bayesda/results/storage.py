@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import json
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import struct
 from pathlib import Path
 
+import h5py
+import numpy as np
 import xarray as xr
 
 import bayesda
@@ -16,29 +19,15 @@ from bayesda.data.storage import from_dataset, to_dataset
 from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
-from bayesda.models.base import ModelSpec
+from bayesda.models.base import OBSERVED, ModelSpec
 from bayesda.results import trees
 from bayesda.results.fit import Fit
+from bayesda.results.writing import write_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SEAL = re.compile(rb"bayesda-sha256:[0-9a-f]{64}")
+_UNSEALED = b"bayesda-sha256:" + b"0" * 64
 _SAVED_CELLS = 2_000_000  # Larger draws-by-rows groups are recomputed from the draws and the seed.
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` only if the block finishes."""
-    final = Path(path).expanduser()
-    if final.is_dir() or not final.parent.is_dir():
-        reason = "it is a folder" if final.is_dir() else "its folder does not exist"
-        raise BayesdaError(f"Cannot write {final}: {reason}. Choose another path.")
-    scratch = final.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        yield scratch
-        scratch.replace(final)
-    except OSError as error:
-        raise BayesdaError(f"Cannot write {final}: {error.strerror or error}.") from None
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -68,12 +57,20 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     }
     root = {
         "bayesda_format_version": FORMAT_VERSION,
+        "bayesda_checksum": _UNSEALED.decode(),
         "bayesda_version": bayesda.__version__,
         "bayesda_fit": json.dumps(record),
     }
-    with replacing(path) as scratch:
-        whole = xr.DataTree.from_dict({"/": xr.Dataset(attrs=root), **groups})
-        whole.to_netcdf(scratch, engine="h5netcdf")
+    whole = xr.DataTree.from_dict({"/": xr.Dataset(attrs=root), **groups})
+    # In memory, because the HDF5 library crashes the process if a write to disk fails.
+    write_file(path, _sealed(bytes(whole.to_netcdf(engine="h5netcdf"))), is_fit=True)
+
+
+def _sealed(content: bytes) -> bytes:
+    """Write into a file the SHA-256 of its bytes, taken with zeros in the checksum's place."""
+    blank = _SEAL.sub(_UNSEALED, content, count=1)
+    seal = f"bayesda-sha256:{hashlib.sha256(blank).hexdigest()}"
+    return blank.replace(_UNSEALED, seal.encode(), 1)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -88,21 +85,60 @@ def load(path: str | os.PathLike[str]) -> Fit:
     if not path.is_file():
         raise BayesdaError(f"There is no file {path}. Check the path of the saved fit.")
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            tree = opened.load()
-        if (version := tree.attrs["bayesda_format_version"]) > FORMAT_VERSION:
+        content = path.read_bytes()
+        with h5py.File(io.BytesIO(content)) as file:
+            version = np.asarray(file.attrs["bayesda_format_version"]).item()
+        if version > FORMAT_VERSION:
             raise BayesdaError(
                 f"{path} has format version {version}, and this bayesda reads up to "
                 f"{FORMAT_VERSION}. Upgrade bayesda to open it."
             )
-        return _restore(tree)
+        if version == 1:
+            _check_heaps(content)
+        elif not _SEAL.search(content) or _sealed(content) != content:
+            raise ValueError("the checksum does not match")
+        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as opened:
+            tree = opened.load()
+        fit = _restore(tree)
+        if version == 1:
+            _check_copies(tree, fit)
+        return fit
     except BayesdaError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise BayesdaError(
             f"{path} is not a saved bayesda fit, or is damaged. Save the fit again, with "
             "fit.save or --save."
         ) from error
+
+
+def _check_heaps(content: bytes) -> None:
+    """Refuse zeros in HDF5's heaps of text, on which its library loops for ever."""
+    for heap in re.finditer(b"GCOL\x01\0\0\0(.{8})", content, re.DOTALL):
+        at, end = heap.end(), min(heap.start() + int.from_bytes(heap[1], "little"), len(content))
+        while at + 16 <= end:
+            index, size = struct.unpack_from("<H6xQ", content, at)
+            if not index and not size:
+                raise ValueError("a heap holds zeros")
+            at += 16 + (size + 7) // 8 * 8 if index else size
+
+
+def _check_copies(tree: xr.DataTree, fit: Fit) -> None:
+    """Format 1 has no checksum, but it holds the draws, inputs, rows and labels twice."""
+    copies = {
+        "posterior": {**fit.problem.coords, **tree["bayesda_draws"].data_vars},
+        "constant_data": {**fit.problem.rows, **tree["bayesda_inputs"].data_vars},
+        "observed_data": {OBSERVED: fit.problem.rows["y"]},
+    }
+    for group, arrays in copies.items():
+        for name in arrays.keys() & tree[group].variables.keys():
+            stored, copy = tree[group][name].to_numpy(), np.asarray(arrays[name])
+            if stored.shape != copy.shape:
+                continue  # The user thinned or cut this group before saving.
+            numeric = stored.dtype.kind == "f"
+            same = np.isclose(stored, copy, 1e-6, 1e-9, True) if numeric else stored == copy
+            if not same.all():
+                raise ValueError(f"{group}/{name} differs from its copy")
 
 
 def _restore(tree: xr.DataTree) -> Fit:

@@ -28,6 +28,8 @@ COMMAND = [sys.executable, "-m", "bayesda"]
         ("fit data.csv --response y --save ./data.csv", "an input"),
         ("fit data.csv --response y --report link.csv", "an input"),
         (f"{TREES} --save no/fit.nc", "folder does not exist"),
+        (f"{TREES} --save data.csv", "not a saved fit"),
+        (f"{TREES} --report data.csv", "not an HTML page"),
         (f"{TREES} --report .", "is a folder"),
         (f"{TREES} --save same --report same", "also the file of --save"),
         (f"{TREES} --by height --save fit.nc", "--where"),
@@ -96,14 +98,20 @@ def test_ctrl_c_stops_the_work_and_leaves_no_file(tmp_path):
 
 
 def test_ctrl_c_while_writing_keeps_the_old_file(run, monkeypatch):
-    def interrupted(path, *arguments, **options):
-        path.write_bytes(b"half")
+    def interrupted(descriptor):
         raise KeyboardInterrupt
 
     Path("page.html").write_text("old")
-    monkeypatch.setattr(Path, "write_text", interrupted)
+    monkeypatch.setattr(os, "fsync", interrupted)
     assert run(f"{TREES} --report page.html").status == 130
     assert os.listdir() == ["page.html"] and Path("page.html").read_text() == "old"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_sigterm_while_saving_leaves_nothing(run, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: signal.raise_signal(signal.SIGTERM))
+    outcome = run(f"{TREES} --save fit.nc")
+    assert outcome.status == 1 and len(outcome.err.splitlines()) == 1 and not os.listdir()
 
 
 def test_a_closed_pipe_and_an_ascii_locale_do_not_crash(tmp_path):

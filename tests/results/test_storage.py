@@ -1,10 +1,14 @@
 import json
+import os
 import pickle
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import h5netcdf
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,16 +81,88 @@ def test_a_file_can_be_saved_over_itself_with_added_groups(trees_fit, tmp_path):
     assert bd.load(path).idata["prior"]["a"].values.tolist() == [1, 2]
 
 
-def test_an_interrupted_save_leaves_the_old_file(trees_fit, tmp_path, monkeypatch):
-    def interrupted(self, path, **options):
-        path.write_bytes(b"half")
-        raise KeyboardInterrupt
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, links and signals")
 
-    (path := tmp_path / "fit.nc").write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        trees_fit.save(path)
-    assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+@posix
+def test_a_write_that_fails_part_way_leaves_the_old_file(trees_fit, tmp_path):
+    import resource
+
+    trees_fit.save(path := tmp_path / "fit.nc")
+    old, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(bd.BayesdaError, match="File too large"):
+            trees_fit.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == old and list(tmp_path.iterdir()) == [path]
+
+
+@posix
+def test_sigterm_waits_for_a_write(tmp_path):
+    script = (
+        "import os, signal; from bayesda.results.writing import write_file\n"
+        "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM); write_file('a', b'whole')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False)
+    assert done.returncode == -signal.SIGTERM
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"]
+
+
+@posix
+def test_a_link_and_a_mode_are_kept(trees_fit, tmp_path):
+    (path := tmp_path / "fit.nc").touch(0o600)
+    (link := tmp_path / "link.nc").symlink_to(path)
+    trees_fit.save(link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert bd.load(path).seed == trees_fit.seed
+
+
+def test_only_a_fit_is_overwritten(trees_fit, tmp_path):
+    (tmp_path / "other.csv").write_text("a,b\n1,2\n")
+    xr.Dataset({"a": ("row", [1])}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    for path in list(tmp_path.iterdir()):
+        old = path.read_bytes()
+        with pytest.raises(bd.BayesdaError, match="not a saved fit"):
+            trees_fit.save(path)
+        assert path.read_bytes() == old
+    (path := tmp_path / "cut.nc").write_bytes((SAVED / "1" / "sum.nc").read_bytes()[:9000])
+    trees_fit.save(path)
+    assert bd.load(path).seed == trees_fit.seed
+
+
+def zero(name):
+    def damage(file):
+        file[name][..., :3] = 0
+
+    return damage
+
+
+def reorder(file):
+    record = json.loads(file.attrs["bayesda_fit"])
+    record["settled"]["predictors"].reverse()
+    file.attrs["bayesda_fit"] = json.dumps(record)
+
+
+def rescale(file):
+    table = json.loads(file["bayesda_table"].attrs["table"])
+    table["units"]["height"]["scale"] = 1.0
+    file["bayesda_table"].attrs["table"] = json.dumps(table)
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize(
+    "damage", [zero("bayesda_draws/sigma"), zero("bayesda_inputs/centre"), reorder, rescale]
+)
+def test_damage_is_noticed(trees_fit, tmp_path, damage, released):
+    trees_fit.save(path := tmp_path / "fit.nc")
+    if released:
+        shutil.copy(SAVED / "1" / "power_law.nc", path)
+    with h5py.File(path, "r+") as file:
+        damage(file)
+    with pytest.raises(bd.BayesdaError, match="damaged"):
+        bd.load(path)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +179,15 @@ def test_altered_files_are_refused(trees_fit, tmp_path, attribute, change, messa
         file.attrs[attribute] = change(file.attrs[attribute])
     with pytest.raises(bd.BayesdaError, match=message):
         bd.load(path)
+
+
+def test_zeroed_text_is_refused(trees_fit, tmp_path):
+    trees_fit.save(path := tmp_path / "fit.nc")
+    for content in (path.read_bytes(), (SAVED / "1" / "power_law.nc").read_bytes()):
+        at = content.index(b"GCOL") + 200
+        path.write_bytes(content[:at] + bytes(2000) + content[at + 2000 :])
+        with pytest.raises(bd.BayesdaError, match="damaged"):
+            bd.load(path)
 
 
 def test_other_files_and_paths_are_refused(trees_fit, tmp_path):
