@@ -140,6 +140,14 @@ class Problem(ABC):
         """Return the rows that bound a parameter. LOO refits without each of them."""
         return []
 
+    def as_recorded(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Round and censor simulated responses in SI, draws by rows, as the data were."""
+        return draws
+
+    def status(self) -> np.ndarray | None:
+        """Return 0 where the response is only a lower limit, else 1; None if it never can be."""
+        return None
+
     def new_rows(self, source: Any) -> Table:
         """Read rows to predict, and check them against the fitted table."""
         return conform(self.table, source, self.columns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 MOST_CELLS = 40_000_000
 """The most draws times rows for which a fit's `idata` holds the draws-by-rows groups."""
-LARGE_GROUPS = ("log_likelihood", "posterior_predictive")
+LARGE_GROUPS = ("log_likelihood", "posterior_predictive", "uncensored_predictive")
 
 
 def to_datatree(fit: Fit, ready: Mapping[str, xr.Dataset], most_cells: int) -> xr.DataTree:
@@ -56,6 +57,7 @@ def to_datatree(fit: Fit, ready: Mapping[str, xr.Dataset], most_cells: int) -> x
             run_blocks(lambda b: target.pointwise(values, cut(problem.rows, b)), blocks)
         )
 
+    status, simulated = problem.status(), cache(lambda: replicate(fit))
     makers = {
         "posterior": lambda: sampled(fit.variables),
         "log_prior": lambda: sampled(target.log_priors(values)),
@@ -63,13 +65,18 @@ def to_datatree(fit: Fit, ready: Mapping[str, xr.Dataset], most_cells: int) -> x
         "constant_data": lambda: dataset(
             {k: (row_dims(k, v), v.copy()) for k, v in problem.rows.items() if k != "y"}
             | {k: (dims(k, v.ndim), v.copy()) for k, v in problem.inputs.items()}
+            | ({} if status is None else {OBSERVED: ("row", status)})
         ),
     }
     if fit.draws.sample_stats:
         makers["sample_stats"] = lambda: sampled(fit.draws.sample_stats)
     if total * len(problem.table) <= most_cells:
         makers["log_likelihood"] = lambda: sampled({OBSERVED: log_likelihood().T})
-        makers["posterior_predictive"] = lambda: sampled({OBSERVED: replicate(fit)})
+        makers["posterior_predictive"] = lambda: sampled(
+            {OBSERVED: problem.as_recorded(simulated(), np.random.default_rng(fit.seed))}
+        )
+        if status is not None and not status.all():  # Kaplan-Meier curves estimate these.
+            makers["uncensored_predictive"] = lambda: sampled({OBSERVED: simulated()})
     groups = {name: make() for name, make in makers.items() if name not in ready}
     return xr.DataTree.from_dict({**groups, **ready})
 
