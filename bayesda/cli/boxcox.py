@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import bayesda
 from bayesda.cli import values
-from bayesda.cli.analysis import Analysis, run_analysis, sampling
 from bayesda.cli.files import column_names
-from bayesda.display.report import Plot
+from bayesda.cli.reporting import add_asked, run_analysis, sampling
+from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _formula(table: Table, arguments: Namespace) -> str:
     return f"{response} ~ {' + '.join(terms) or '.'}"
 
 
-def _analyse(table: Table, arguments: Namespace) -> Analysis:
+def _analyse(table: Table, arguments: Namespace) -> Report:
     from bayesda.display.boxcox import fitted_criteria
 
     model = bayesda.BoxCox(
@@ -47,7 +47,7 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         priors=values.by_name("--prior", arguments.prior),
     )
     fit = bayesda.fit(model, table, **sampling(arguments))
-    result = Analysis(f"Box-Cox regression of {model.response}", "")
+    result = Report(f"Box-Cox regression of {model.response}")
     result.add_fit(fit, arguments.ci_prob)
     law, remark = fit.description.headline()
     result.law, result.finding = law.strip(), remark
@@ -62,12 +62,13 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         )
         result.sections["Classical criteria"] = str(criteria)
         result.facts["classical"] = criteria.to_dict()["maxima"]
-        result.plots.append(
+        result.plots.insert(
+            0,
             Plot(
                 "The posterior of the power, beside the classical criteria.",
                 lambda figure: bayesda.plot_boxcox(fit, criteria=criteria, figure=figure),
                 (9, 4),
-            )
+            ),
         )
     result.plots.append(
         Plot(
@@ -77,7 +78,5 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
             (9, 5.6),
         )
     )
-    result.add_fit_plots(fit)
-    result.add_baselines(fit, arguments)
-    result.add_equation(fit, arguments)
+    add_asked(result, arguments)
     return result

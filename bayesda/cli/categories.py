@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesda.cli.analysis import Analyse, Analysis, held_warnings
+from bayesda.cli.console import held_warnings
 from bayesda.data.table import Table
+from bayesda.display.report import Report
 from bayesda.errors import BayesdaError
 from bayesda.results.summary import paragraphs
 
@@ -18,9 +19,9 @@ _MOST_CATEGORIES = 50
 _WIDTH = 100
 
 
-def side_by_side(analyse: Analyse, table: Table, arguments: Namespace) -> Analysis:
+def side_by_side(study: Callable[[Table], Report], table: Table, by: str) -> Report:
     """Analyse each category's rows. One that cannot be fitted is listed with its reason."""
-    by, table = arguments.by, table.complete([arguments.by])
+    table = table.complete([by])
     labels = table.labels(by)
     levels = [str(level) for level in pd.unique(labels)]
     if len(levels) > _MOST_CATEGORIES:
@@ -32,7 +33,7 @@ def side_by_side(analyse: Analyse, table: Table, arguments: Namespace) -> Analys
     for level in levels:
         try:
             with held_warnings() as held:
-                part = parts[level] = analyse(table.take(labels == level), arguments)
+                part = parts[level] = study(table.take(labels == level))
             part.cautions = list(dict.fromkeys([*held, *part.cautions]))
         except BayesdaError as error:
             failures[level] = str(error)
@@ -40,7 +41,7 @@ def side_by_side(analyse: Analyse, table: Table, arguments: Namespace) -> Analys
         raise BayesdaError(f"No {by} could be fitted. For {levels[0]!r}: {failures[levels[0]]}")
 
     finding = f"Separate fits for {len(parts)} of the {len(levels)} values of {by}."
-    whole = Analysis(f"{next(iter(parts.values())).title}, by {by}", finding)
+    whole = Report(f"{next(iter(parts.values())).title}, by {by}", finding)
     whole.facts = {"by": by, "fits": {}, "failed": failures}
     whole.law = "\n".join(f"{level}: {part.law}" for level, part in parts.items() if part.law)
     whole.sections["Side by side"] = f"{finding}\n\n{_parameters(parts)}"
@@ -57,7 +58,7 @@ def side_by_side(analyse: Analyse, table: Table, arguments: Namespace) -> Analys
     return whole
 
 
-def _parameters(parts: dict[str, Analysis]) -> str:
+def _parameters(parts: dict[str, Report]) -> str:
     """Lay out each parameter's mean ± sd, with a column for each category."""
     columns = {
         level: {"rows": f"{part.facts['rows']:,}"}

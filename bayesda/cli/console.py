@@ -10,22 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bayesda.errors import BayesdaWarning
+from bayesda.errors import BayesdaError, BayesdaWarning, warn
 
-# The library's messages name its keywords. These are the options that stand for them.
-_PLURALS = ("units", "constants", "errors", "priors", "factors", "dimensions")
-_SAME = (
-    *("constraint", "tolerance", "noise", "noise_scale", "fixed", "linear", "group", "exclude"),
-    *("predictors", "terms", "signs", "power", "components", "derive", "where", "decimal"),
-    *("sheet", "sampler", "draws", "chains", "shift", "families", "ci_prob", "max_terms"),
-    *("goal", "threshold", "rounding", "censored_below", "censored_above", "truncated_below"),
-    *("truncated_above", "censored", "repeat", "hypothesis", "blunders"),
-)
-_OPTIONS = {name: f"--{name[:-1]}" for name in _PLURALS} | {
-    name: f"--{name.replace('_', '-')}" for name in _SAME
-}
+# The library's advice names its keywords. Each has an option of the same name, in the singular
+# where the option is repeated.
+_REPEATED = "units constants errors priors factors dimensions baselines"
+_SAME = """constraint tolerance noise noise_scale fixed linear group exclude predictors terms signs
+power components derive where decimal sheet header sampler draws chains shift families ci_prob
+max_terms goal threshold rounding censored_below censored_above truncated_below truncated_above
+censored upper repeat hypothesis blunders curve switch independent group_exponents"""
+_OPTIONS = {name: f"--{name[:-1]}" for name in _REPEATED.split()}
+_OPTIONS |= {name: f"--{name.replace('_', '-')}" for name in _SAME.split()}
 _KEYWORD = re.compile(
-    r"`(?P<quoted>{0})`|(?<![\w-])(?P<name>{0})="
+    r"`(?P<quoted>{0})`|(?<![\w\"-])(?P<name>{0})="
     r"(?:'(?P<value>\w+)'|(?P<other>'[^']*'|\d)|True|(?=[\s.,;]|$))".format("|".join(_OPTIONS))
 )
 
@@ -57,6 +54,25 @@ def show_warnings() -> None:
     warnings.simplefilter("ignore")
     warnings.simplefilter("always", BayesdaWarning)
     warnings.showwarning = show
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect the warnings of a block in a list. If the block fails, they are shown after all."""
+    held: list[str] = []
+
+    def hold(message: Any, *place: Any, **more: Any) -> None:
+        if isinstance(message, BayesdaWarning):
+            held.append(str(message))
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = hold
+            yield held
+    except BayesdaError:
+        for message in held:
+            warn(message)
+        raise
 
 
 def streams_are_merged() -> bool:

@@ -6,8 +6,9 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 import bayesda
-from bayesda.cli.analysis import Analysis, run_analysis, sampling
 from bayesda.cli.files import column_names, excluded
+from bayesda.cli.reporting import add_asked, run_analysis, sampling
+from bayesda.display.report import Report
 
 if TYPE_CHECKING:
     from bayesda.data.table import Table
@@ -23,7 +24,7 @@ def run(arguments: Namespace) -> None:
     run_analysis(_analyse, arguments)
 
 
-def _analyse(table: Table, arguments: Namespace) -> Analysis:
+def _analyse(table: Table, arguments: Namespace) -> Report:
     found = bayesda.discover(
         table,
         arguments.response,
@@ -35,12 +36,10 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         **sampling(arguments),
     )
     title = f"A simple law for {arguments.response}"
-    result = Analysis(title, found.finding(), facts=found.to_dict())
+    result = Report(title, found.finding(), facts=found.to_dict())
     result.sections["The search"] = str(found)
     if any(getattr(arguments, option) for option in _NEED_A_FIT):  # The search itself samples none.
         result.law = found.best.equation()
         result.add_fit(found.best, arguments.ci_prob)
-        result.add_fit_plots(found.best)
-        result.add_baselines(found.best, arguments)
-        result.add_equation(found.best, arguments)
+        add_asked(result, arguments)
     return result

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import bayesda
 from bayesda.cli import values
-from bayesda.cli.analysis import Analysis, run_analysis, sampling
-from bayesda.display.report import Plot
+from bayesda.cli.reporting import run_analysis, sampling
+from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _column(table: Table, arguments: Namespace) -> str:
     return numeric[0]
 
 
-def _analyse(table: Table, arguments: Namespace) -> Analysis:
+def _analyse(table: Table, arguments: Namespace) -> Report:
     from bayesda.models.distribution.recording import reading
     from bayesda.results.distribution.description import quantile_lines
     from bayesda.results.summary import jsonable, parameter_table
@@ -52,7 +52,7 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         **{name: getattr(arguments, name) for name in _LIMITS},
         **sampling(arguments),
     )
-    result = Analysis(f"The distribution of {column}", found.finding(), fit=found.fit)
+    result = Report(f"The distribution of {column}", found.finding(), fit=found.fit)
     summary = found.fit.summary(ci_prob=level)
     result.sections["The families"] = str(found)
     result.sections["The best family"] = "\n".join(

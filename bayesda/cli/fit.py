@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from argparse import Namespace
-from dataclasses import replace
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 import bayesda
 from bayesda.cli import values
-from bayesda.cli.analysis import Analysis, accuracy, run_analysis, sampling
 from bayesda.cli.files import column_names, excluded
-from bayesda.display.report import Plot
+from bayesda.cli.reporting import add_asked, run_analysis, sampling
+from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError, warn
 
 if TYPE_CHECKING:
     from bayesda.data.table import Table
     from bayesda.models.law.specs import LawSpec
     from bayesda.results.fit import Fit
-    from bayesda.studies.check.verdict import DimensionCheck
-    from bayesda.studies.compare import Comparison
 
 _LEAST_CHECKED_DRAWS = 400
 _MOST_SIMPLE_LAWS = 4
@@ -71,67 +64,25 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
     return bayesda.AdditivePowerLaw(**shared, **blend, terms=size)
 
 
-def _fit_and_check(
-    model: LawSpec, table: Table, arguments: Namespace
-) -> tuple[Fit, DimensionCheck | None, Comparison | None]:
-    """Return the fit to lead with, its check, and the ranking of term counts if there is one."""
-    from bayesda.results.law.equation import law_problem
-
-    options, searching = sampling(arguments), "auto" in (arguments.terms, arguments.components)
-
-    def fit(model: LawSpec) -> tuple[Fit, Comparison | None]:
-        if not searching:
-            return bayesda.fit(model, table, **options), None
-        search = {"max_terms": arguments.max_terms, "criterion": arguments.criterion}
-        ranking = bayesda.compare_terms(model, table, **search, **options)
-        return ranking.fits[ranking.best], ranking
-
-    if arguments.check == "none" or arguments.constraint:
-        chosen, ranking = fit(model)
-        checked = arguments.check != "none"
-        return chosen, bayesda.check_dimensions(chosen, **options) if checked else None, ranking
-    if not searching:
-        check = bayesda.check_dimensions(model, table, **options)
-        chosen = check.fit
-        wanted = replace(model, constraint=law_problem(chosen).spec.constraint)
-        # The check does not wait for NUTS on a sum, and sets aside priors on the constraint.
-        hurried = model.size > 1 and chosen.sampler == "population" and not chosen.draws.converged
-        if (hurried and arguments.sampler == "auto") or chosen.model != wanted:
-            chosen = fit(wanted)[0]
-        return chosen, check, None
-    # Terms counted under a violated constraint would only be mending it, so count them again.
-    try:
-        with warnings.catch_warnings(record=True) as said:
-            chosen, ranking = fit(model)
-    except BayesdaError:  # If the constraint is not the cause, the free fit fails too.
-        pass
-    else:
-        check = bayesda.check_dimensions(chosen, **options)
-        if check.verdict != "violated":
-            for warning in said:
-                warnings.warn(warning.message, stacklevel=1)
-            return chosen, check, ranking
-    chosen, ranking = fit(replace(model, constraint="free"))
-    return chosen, bayesda.check_dimensions(chosen, **options), ranking
-
-
-def _analyse(table: Table, arguments: Namespace) -> Analysis:
+def _analyse(table: Table, arguments: Namespace) -> Report:
     model = _model(table, arguments)
     from bayesda.results.summary import paragraphs
+    from bayesda.studies.analyse.checked import fit_checked
+    from bayesda.studies.analyse.completion import completed_law
 
-    fit, check, ranking = _fit_and_check(model, table, arguments)
-    result = Analysis(f"A law for {model.response}", "", fit.equation())
-    verdict, violated = (
-        ("", False) if check is None else (check.finding(), check.verdict == "violated")
+    search = {"max_terms": arguments.max_terms, "criterion": arguments.criterion}
+    fit, check, ranking = fit_checked(
+        model,
+        table,
+        check=arguments.check != "none",
+        insist=bool(arguments.constraint),
+        search=search if "auto" in (arguments.terms, arguments.components) else None,
+        **sampling(arguments),
     )
-    completed = _completed_law(check) if check is not None and violated else []
-    if violated:
-        result.lead = paragraphs([verdict, *completed])
-        result.law = "\n".join([result.law, *completed])
-        result.facts["completed_law"] = completed[-1].strip() if completed else None
+    result = Report(f"A law for {model.response}", law=fit.equation())
     result.add_fit(fit, arguments.ci_prob)
-    result.add_fit_plots(fit)
-    result.finding = verdict if violated else f"{accuracy(result.facts)} {verdict}".strip()
+    covered = f"{result.facts['rows_in_band']:,} of {len(fit.data):,} rows"
+    result.finding = f"The 95% band of the law for {model.response} covers {covered}."
     if fit.problem.spec.size > 1:  # type: ignore[attr-defined]
         caption = "The parts of the law, and how they share the data."
         result.plots.append(Plot(caption, lambda f: bayesda.plot_terms(fit, figure=f), (7, 5.8)))
@@ -141,58 +92,25 @@ def _analyse(table: Table, arguments: Namespace) -> Analysis:
         result.add_ranking("Fits by their number of terms.", ranking)
     if check is not None:
         full = arguments.check == "full"
-        report = check.report(command_line=True, comparison=full)
-        result.sections["Dimension check"] = report.partition("\n\n")[2] if violated else report
+        text = check.report(command_line=True, comparison=full)
+        result.finding += f" {check.finding()}"
+        if check.verdict == "violated":
+            law = result.facts["completed_law"] = completed_law(check)
+            lines = ["If that is what is missing, the units allow only one law:", f"  {law}"]
+            result.finding, text = check.finding(), text.partition("\n\n")[2]
+            result.lead = paragraphs([result.finding, *(lines if law else ())])
+            result.law = "\n".join([result.law, *(lines if law else ())])
+        result.sections["Dimension check"] = text
         result.facts["check"] = check.to_dict(comparison=full)
         if full:
             _add_simple_exponents(result, fit)
     if arguments.sensitivity:
         _add_sensitivity(result, fit, arguments)
-    result.add_baselines(fit, arguments)
-    result.add_equation(fit, arguments)
+    add_asked(result, arguments)
     return result
 
 
-def _completed_law(check: DimensionCheck) -> list[str]:
-    """Write the law that the units leave once the likeliest missing quantity is in, if only one."""
-    from bayesda.data.dimension import format_ratio
-    from bayesda.studies.check.missing import UNLISTED
-
-    problem, row = check.problem, check.missing.iloc[0]
-    if (
-        problem.spec.size > 1
-        or problem.linear
-        or problem.factors[0]
-        or not np.isfinite(row["value"])
-        or row["name"] == UNLISTED  # It is made from the fitted exponents, so it predicts none.
-    ):
-        return []
-    symbol = next(iter(row["constants"])) if len(row["constants"]) == 1 else "K"
-    while symbol in problem.table:
-        symbol += "'"
-    table = bayesda.read(problem.table, constants={symbol: f"1 {row['unit']}"})
-    try:
-        groups = bayesda.pi_groups(table, problem.response, [symbol, *problem.predictors])
-    except BayesdaError:  # A candidate that only nearly matches may leave the response short.
-        return []
-    powers: dict[str, Fraction] = {name: -power for name, power in groups[0].exponents.items()}
-    del powers[problem.response]
-    if len(groups) > 1 or symbol not in powers:
-        return []
-    side = format_ratio({symbol: powers[symbol]} | powers, slash=" / ")
-    name = row["name"].partition(", or ")[0]
-    if np.isfinite(row["factor"]):
-        law = f"{row['factor']:.3g} {side},  where {symbol} is the {name}"
-    else:
-        size = f"{row['value']:.2g} {row['unit']}"
-        law = f"C {side},  where {symbol} = {name} = {size} if C = 1"
-    return [
-        "If that is what is missing, the units allow only one law:",
-        f"  {problem.response} = {law}",
-    ]
-
-
-def _add_simple_exponents(result: Analysis, fit: Fit) -> None:
+def _add_simple_exponents(result: Report, fit: Fit) -> None:
     from bayesda.results.summary import jsonable, paragraphs
 
     if "exponent" not in fit.variables:
@@ -204,7 +122,7 @@ def _add_simple_exponents(result: Analysis, fit: Fit) -> None:
     result.facts["simple_exponents"] = jsonable(laws.to_dict("index"))
 
 
-def _add_sensitivity(result: Analysis, fit: Fit, arguments: Namespace) -> None:
+def _add_sensitivity(result: Report, fit: Fit, arguments: Namespace) -> None:
     from bayesda.results.summary import jsonable, paragraphs
 
     try:

@@ -26,7 +26,7 @@ class _Options:
     def one(self, flag: str, form: str | Sequence[str], text: str, **more: Any) -> None:
         """Add an option. Its `form` is a placeholder, or the choices."""
         more["metavar" if isinstance(form, str) else "choices"] = form
-        default = " (default: %(default)s)" * (more.get("default") not in (None, []))
+        default = "" if more.get("default") in (None, []) else " (default: %(default)s)"
         self.group.add_argument(flag, help=text + default, **more)
 
     def each(self, flag: str, form: str, text: str, kind: Any = values.pair) -> None:

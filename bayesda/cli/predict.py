@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
 
     unit = result.attrs["unit"]
     columns = {_header(table, fit, n): table[n] for n in (*table.columns, *table.constants)}
-    prefix = "predicted " * any(name in table for name in result)
+    prefix = "predicted " if any(name in table for name in result) else ""
     for name, column in result.items():
         if column.dtype == bool:
             columns[f"{prefix}{name}"] = column

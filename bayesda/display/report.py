@@ -1,12 +1,12 @@
-"""An analysis as one self-contained HTML page."""
+"""A result laid out for its reader: as text, as JSON, or as one self-contained HTML page."""
 
 from __future__ import annotations
 
 import base64
 import io
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,8 @@ import bayesda
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from bayesda.results.fit import Fit
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
@@ -43,34 +45,86 @@ class Plot:
     size: tuple[float, float] = (7.0, 4.4)
 
 
-def render(
-    *,
-    title: str,
-    source: str,
-    finding: str,
-    law: str,
-    cautions: Sequence[str],
-    plots: Sequence[Plot],
-    sections: Sequence[tuple[str, str]],
-    command: str,
-) -> str:
-    """Return the page. Every argument is plain text, and `sections` are headings with text."""
-    parts = [
-        "<!doctype html>",
-        '<html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        f"<title>{escape(title)}</title><style>{_STYLE}</style></head><body>",
-        f'<h1>{escape(title)}</h1><p class="source">{escape(source)}</p>',
-        f'<p class="finding">{escape(finding)}</p>',
-        *([f'<pre class="law">{escape(law)}</pre>'] if law else []),
-        *(f'<p class="warning">Warning: {escape(caution)}</p>' for caution in cautions),
-        *map(_figure, plots),
-        *(f"<h2>{escape(heading)}</h2><pre>{escape(text)}</pre>" for heading, text in sections),
-        f"<footer>Made by bayesda {bayesda.__version__}: <code>{escape(command)}</code></footer>",
-        "</body></html>\n",
-    ]
-    return "\n".join(parts)
+@dataclass
+class Report:
+    """What a study has to say, all in plain text.
+
+    Attributes
+    ----------
+    finding, law
+        The outcome in a sentence or two, and the equation if there is one. They head the page.
+    lead
+        What the text starts with, if the finding cannot wait.
+    sections
+        Text by heading. Only the page shows the headings.
+    facts, fit
+        The JSON output, and the fit to save.
+    """
+
+    title: str
+    finding: str = ""
+    law: str = ""
+    lead: str = ""
+    sections: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    plots: list[Plot] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    fit: Fit | None = None
+
+    def add_fit(self, fit: Fit, ci_prob: float) -> None:
+        """Add the summary, the warnings and the plots of a regression."""
+        summary, self.fit = fit.summary(ci_prob=ci_prob), fit
+        self.sections["The fit"] = str(summary)
+        self.facts = summary.to_dict() | self.facts
+        self.cautions += fit.problems
+        self.plots += [
+            Plot(
+                "The data, the fitted law, and the band in which a new measurement should fall.",
+                lambda figure: bayesda.plot_fit(fit, ax=figure.subplots()),
+            ),
+            Plot(
+                "Predictive check. Left: the data beside data sets simulated from the fit. Right: "
+                "each row's miss, which should show no trend and no funnel.",
+                lambda figure: bayesda.plot_predictive_check(fit, figure=figure),
+                (9, 3.8),
+            ),
+        ]
+
+    def add_ranking(self, caption: str, ranking: Any) -> None:
+        """Add the plot of a `Comparison`."""
+        self.plots.append(
+            Plot(
+                f"{caption} Bars are two standard errors, and the star marks the one to use.",
+                lambda figure: bayesda.plot_comparison(ranking, ax=figure.subplots()),
+                (7, 1.5 + 0.32 * len(ranking.table)),
+            )
+        )
+
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, [self.lead, *self.sections.values()]))
+
+    def page(self, source: str, command: str) -> str:
+        """Return the HTML page, which says what data and what command it came from."""
+        title, version = escape(self.title), bayesda.__version__
+        parts = [
+            "<!doctype html>",
+            '<html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            f"<title>{title}</title><style>{_STYLE}</style></head><body>",
+            f'<h1>{title}</h1><p class="source">Data: {escape(source)}</p>',
+            f'<p class="finding">{escape(self.finding)}</p>',
+            *([f'<pre class="law">{escape(self.law)}</pre>'] if self.law else []),
+            *(f'<p class="warning">Warning: {escape(caution)}</p>' for caution in self.cautions),
+            *map(_figure, self.plots),
+            *(
+                f"<h2>{escape(h)}</h2><pre>{escape(text)}</pre>"
+                for h, text in self.sections.items()
+            ),
+            f"<footer>Made by bayesda {version}: <code>{escape(command)}</code></footer>",
+            "</body></html>\n",
+        ]
+        return "\n".join(parts)
 
 
 def _figure(plot: Plot) -> str:

@@ -63,7 +63,7 @@ def _draw_parameter(ax: Axes, path: xr.Dataset, name: str, marker: str) -> None:
         colour = canvas.COLOURS[k % len(canvas.COLOURS)]
         style = _STYLES[(j + k // len(canvas.COLOURS)) % len(_STYLES)]
         # The space keeps Matplotlib from hiding a name that starts with an underscore.
-        label = f" {labels[k]}" + f" [{j}]" * (mean.shape[1] > 1)
+        label = f" {labels[k]} [{j}]" if mean.shape[1] > 1 else f" {labels[k]}"
         ax.plot(path["tolerance"], mean[:, j, k], style, c=colour, marker=marker, label=label)
         canvas.band(ax, path["tolerance"], lower[:, j, k], upper[:, j, k], color=colour)
     canvas.legend(ax, 3, width=20)

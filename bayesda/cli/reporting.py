@@ -1,0 +1,85 @@
+"""What the analysis commands share: one report, delivered as text, JSON, a page or a file."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayesda
+from bayesda.cli import files, values
+from bayesda.cli.console import held_warnings, in_options, streams_are_merged
+from bayesda.display.report import Report
+from bayesda.errors import warn
+
+if TYPE_CHECKING:
+    from bayesda.data.table import Table
+
+
+def sampling(arguments: Namespace) -> dict[str, Any]:
+    """Return the keywords of `fit` that the options set."""
+    keywords = {name: getattr(arguments, name) for name in ("sampler", "draws", "chains")}
+    return keywords | {"random_seed": arguments.seed}
+
+
+def run_analysis(study: Callable[[Table, Namespace], Report], arguments: Namespace) -> None:
+    """Read the data, study them whole or by category, and deliver the report."""
+    with held_warnings() as held:
+        table = files.read_data(arguments)
+        if arguments.by is None:
+            report = study(table, arguments)
+        else:
+            from bayesda.cli.categories import side_by_side
+
+            report = side_by_side(lambda rows: study(rows, arguments), table, arguments.by)
+    cautions = list(dict.fromkeys([*held, *report.cautions]))
+    report.cautions = list(map(in_options, cautions))
+    report.sections = {heading: in_options(text) for heading, text in report.sections.items()}
+    report.lead = in_options(report.lead)
+    # Whoever reads both streams together should not see a warning twice.
+    seen = " ".join(str(report).split()) if streams_are_merged() and not arguments.json else ""
+    for caution in report.cautions:
+        if caution not in seen:
+            warn(caution)
+    # Files come first, so that a closed pipe cannot lose them; but the text outlives their failure.
+    try:
+        if arguments.save and report.fit is not None:
+            with files.writing():
+                report.fit.save(arguments.save)
+        if arguments.report:
+            source = Path(arguments.file).name if arguments.file else arguments.example
+            files.write_text(arguments.report, report.page(source, arguments.line))
+    finally:
+        facts = {"finding": report.finding} | report.facts | {"warnings": cautions}
+        print(json.dumps(facts, indent=2) if arguments.json else report)
+
+
+def add_asked(report: Report, arguments: Namespace) -> None:
+    """Add what the options ask of any regression: baselines, validation and other written forms."""
+    fit = report.fit
+    assert fit is not None
+    if arguments.baseline:
+        ranking = bayesda.compare(
+            {"fitted law": fit} | {formula: formula for formula in arguments.baseline},
+            criterion=arguments.criterion,
+            by=arguments.leave_out,
+            random_seed=arguments.seed,
+        )
+        report.sections["Against the baselines"] = str(ranking)
+        report.facts["baselines"] = ranking.to_dict()
+        report.add_ranking("The fitted law against the baselines.", ranking)
+    elif arguments.leave_out:
+        rows, groups = fit.loo(), fit.loo(by=arguments.leave_out)
+        report.facts["elpd"] = {"rows": float(rows.elpd), "groups": float(groups.elpd)}
+        report.sections["Cross-validation"] = (
+            f"elpd: {rows.elpd:.1f} leaving out one row at a time, and {groups.elpd:.1f} "
+            f"leaving out one {arguments.leave_out}."
+        )
+    if arguments.equation or arguments.equation_unit or arguments.digits:
+        report.sections["Equation"] = report.facts["equation"] = fit.equation(
+            units=values.by_name("--equation-unit", arguments.equation_unit),
+            digits=arguments.digits or 3,
+            format=arguments.equation or "text",
+        )

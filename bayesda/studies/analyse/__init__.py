@@ -1,0 +1,1 @@
+"""From a real table to the model that it calls for."""
