@@ -10,8 +10,9 @@ from typing import Any, overload
 import numpy as np
 
 from bayesda.data.dimension import Dimension, format_ratio, ordered
+from bayesda.data.table import Table
 from bayesda.dimensions.matrix import dimension_matrix, rank, row_reduce, solve
-from bayesda.dimensions.named_groups import find_named
+from bayesda.dimensions.named_groups import SYMBOLS, find_named
 from bayesda.errors import BayesdaError
 from bayesda.reading.read import read
 from bayesda.reading.screening import default_predictors
@@ -40,6 +41,11 @@ class PiGroup:
     def __str__(self) -> str:
         powers = {n if n.isidentifier() else f"`{n}`": p for n, p in self.exponents.items()}
         return format_ratio(powers, slash=" / ")
+
+    @property
+    def label(self) -> str:
+        """The product, followed by its familiar name if it has one."""
+        return f"{self} ({self.name})" if self.name else str(self)
 
     def values(self, data: Any) -> np.ndarray:
         """Compute the group for each row of any source."""
@@ -85,6 +91,41 @@ class PiGroups(Sequence[PiGroup]):
             for index, group in enumerate(self)
         ]
         return "\n".join([*lines, *self.notes])
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """A short name for each group: a lone column's own, a familiar one, or such as ``Pi2``."""
+        taken, symbols = {name for group in self for name in group.exponents}, []
+        for index, group in enumerate(self):
+            symbol = SYMBOLS.get(group.name or "")
+            symbol = f"Pi{index}" if symbol is None or symbol in taken else symbol
+            while symbol in taken:
+                symbol += "_"
+            symbols.append(str(group) if len(group.exponents) == 1 else symbol)
+            taken.add(symbol)
+        return tuple(symbols)
+
+    def powers(self, exponents: Mapping[str, Any]) -> np.ndarray:
+        """Turn a law in the predictors into ``Pi0 = C Pi1^n1 Pi2^n2 ...``, with the same C.
+
+        `exponents` has each predictor's exponent, or an array of its draws, and must meet the
+        units. The result has n1, n2, ... on its last axis.
+
+        Examples
+        --------
+        >>> headers = ["tau [Pa]", "rho [kg/m3]", "U [m/s]", "D [m]", "mu [Pa s]"]
+        >>> groups = pi_groups(dict.fromkeys(headers, 1.0), "tau")
+        >>> powers = groups.powers({"rho": 0.75, "U": 1.75, "D": -0.25, "mu": 0.25})
+        >>> groups.symbols, powers.round(2)
+        (('cf', 'Re'), array([-0.25]))
+        """
+        first, *others = np.array([[float(g.exponents.get(n, 0)) for n in exponents] for g in self])
+        given = np.stack(np.broadcast_arrays(*exponents.values()), axis=-1) + first
+        matrix = np.reshape(others, (len(others), len(first)))
+        powers = given @ np.linalg.pinv(matrix)
+        if not np.allclose(powers @ matrix, given, atol=1e-6):
+            raise BayesdaError("These exponents miss the units, so no law in the groups has them.")
+        return powers
 
 
 def pi_groups(
@@ -140,6 +181,30 @@ def pi_groups(
     unused = [name for name in inputs if not any(name in group.exponents for group in groups)]
     notes += tuple(f"{name!r} is in no group: nothing cancels its dimension." for name in unused)
     return PiGroups(tuple(groups), size, notes)
+
+
+def varying_groups(table: Table, response: str, names: Sequence[str]) -> list[PiGroup]:
+    """Return the groups of some columns that differ from row to row.
+
+    Columns that are not all positive stand alone, and so do all if the units cannot be met.
+    """
+    names = [name for name in names if name in table.units]
+    positive = [name for name in names if (table.si(name) > 0).all()]
+    try:
+        groups = list(pi_groups(table, response, positive)[1:])
+    except BayesdaError:
+        groups = []
+    groups = [group for group in groups if np.ptp(np.log(group.values(table))) > 1e-9]
+    alone = [name for name in names if table.varies(name) and not (groups and name in positive)]
+    return groups + [PiGroup({name: Fraction(1)}) for name in alone]
+
+
+def group_axis(group: PiGroup, table: Table) -> tuple[str, np.ndarray]:
+    """Return a group's label and values. A lone column keeps the unit that it was read in."""
+    (name, power), *others = group.exponents.items()
+    if others or power != 1:
+        return group.label, group.values(table)
+    return table.header(name), table[name]
 
 
 def _matrix(dimensions: Mapping[str, Dimension], names: Sequence[str]) -> np.ndarray:

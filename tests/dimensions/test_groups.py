@@ -92,3 +92,29 @@ def test_groups_are_dimensionless_independent_and_complete(rows):
     expected = len(powers) - np.linalg.matrix_rank(powers)
     assert len(groups) == np.linalg.matrix_rank(found.astype(float)) == expected
     assert found[:, 0].tolist() == [1] + [0] * (expected - 1)
+
+
+@pytest.mark.parametrize(
+    "fluid",
+    [["nu [m2/s]", "alpha [m2/s]"], ["rho [kg/m3]", "mu [Pa s]", "cp [J/kgK]"]],
+)
+def test_free_convection_is_written_in_the_rayleigh_number(fluid):
+    headers = ["h [W/m2K]", "L [m]", "k [W/mK]", "g [m/s2]", "beta [1/K]", "dT [K]", *fluid]
+    symbols = groups_of(headers).symbols
+    assert symbols[:3] == ("Nu", "Ra", "Pr") and "Gr" not in symbols
+
+
+def test_exponents_become_powers_of_the_groups():
+    """Dittus and Boelter's Nu = C Re^0.8 Pr^n, for two draws of n."""
+    groups, n = groups_of(["h [W/m2K]", *DRAG[1:], "k [W/mK]", "cp [J/kgK]"]), np.array([0.3, 0.4])
+    exponents = {"rho": 0.8, "v": 0.8, "D": -0.2, "mu": n - 0.8, "k": 1 - n, "cp": n}
+    assert groups.symbols == ("Nu", "Re", "Pr")
+    np.testing.assert_allclose(groups.powers(exponents), [[0.8, 0.3], [0.8, 0.4]])
+    with pytest.raises(bd.BayesdaError, match="miss the units"):
+        groups.powers(exponents | {"v": 1})
+    pendulum = groups_of(["T [s]", "L [m]", "g [m/s2]"])
+    assert pendulum.powers({"L": 0.5, "g": -0.5}).shape == (0,)
+
+
+def test_a_symbol_is_never_that_of_another_column():
+    assert sorted(groups_of([*DRAG, "Re"]).symbols) == ["CF", "Pi1", "Re"]
