@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import bayesda
 from bayesda.cli import values
 
-_EXAMPLES = "trees, trinity, waves, cars_stopping, poisons or wool"
+_EXAMPLES = "trees, trinity, waves, pipe_flow, cars_stopping, poisons or wool"
 _NOISES = ("normal", "laplace", "student")
 _USAGE_ERROR = 2
 

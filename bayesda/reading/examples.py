@@ -18,6 +18,7 @@ EXAMPLES = {
     "poisons": "Survival times under three poisons and four treatments. Box and Cox (1964).",
     "wool": "Cycles to failure of worsted yarn. Box and Cox (1964).",
     "waves": "Simulated speeds of gravity-capillary waves on deep water. Shen and Lin (2018).",
+    "pipe_flow": "Simulated wall stress in laminar, transitional and rough pipe flow.",
 }
 
 
@@ -27,11 +28,14 @@ def example(name: str, *, noise: float | None = None, random_seed: int | None = 
     Parameters
     ----------
     name
-        ``"trees"``, ``"trinity"``, ``"cars_stopping"``, ``"poisons"``, ``"wool"`` or ``"waves"``.
-        The last is simulated, at 100 wavelengths λ from 1 mm to 100 m, from
+        ``"trees"``, ``"trinity"``, ``"cars_stopping"``, ``"poisons"``, ``"wool"``, or one of two
+        that are simulated. ``"pipe_flow"`` has 240 runs of three fluids in four pipes: laminar
+        below a Reynolds number of about 2,300, and by Haaland's (1983) formula above it.
+        ``"waves"`` is at 100 wavelengths λ from 1 mm to 100 m, from
         ``speed = sqrt(g λ / 2π + 2π gamma / (rho λ)) exp(noise z)``, with z standard normal.
     noise, random_seed
-        For ``"waves"``: the standard deviation of the log errors (0.3 by default), and their seed.
+        For simulated data: the standard deviation of the log errors, and their seed. The default
+        is 0.3 for the waves and 0.03 for the pipes.
 
     Examples
     --------
@@ -39,10 +43,14 @@ def example(name: str, *, noise: float | None = None, random_seed: int | None = 
     ('diameter', 'height', 'volume')
     """
     check_choice("example", name, EXAMPLES)
+    if noise is not None and not (isinstance(noise, Real) and 0 <= noise < np.inf):
+        raise BayesdaError(f"noise must be a number of at least 0, not {noise!r}.")
+    if name == "pipe_flow":
+        return _pipe_flow(0.03 if noise is None else noise, random_seed)
     if name == "waves":
         return _waves(0.3 if noise is None else noise, random_seed)
     if noise is not None:
-        raise BayesdaError(f"noise applies only to the simulated 'waves'; {name!r} was measured.")
+        raise BayesdaError(f"noise applies only to simulated data; {name!r} was measured.")
     with as_file(files("bayesda.reading") / "datasets" / f"{name}.csv") as path:
         table = read(path)
     if name == "poisons":  # the poisons are numbered, but are categories
@@ -52,8 +60,6 @@ def example(name: str, *, noise: float | None = None, random_seed: int | None = 
 
 
 def _waves(noise: float, random_seed: int | None) -> Table:
-    if not isinstance(noise, Real) or not 0 <= noise < np.inf:
-        raise BayesdaError(f"noise must be a number of at least 0, not {noise!r}.")
     g, rho, gamma = 9.8, 1025.0, 0.074
     wavelength = np.logspace(-3, 2, 100)
     speed = np.sqrt(g * wavelength / (2 * np.pi) + 2 * np.pi * gamma / (rho * wavelength))
@@ -62,3 +68,24 @@ def _waves(noise: float, random_seed: int | None) -> Table:
         {"wavelength [m]": wavelength, "speed [m/s]": speed},
         constants={"g": f"{g} m/s^2", "rho": f"{rho} kg/m^3", "gamma": f"{gamma} kg/s^2"},
     )
+
+
+def _pipe_flow(noise: float, random_seed: int | None) -> Table:
+    # Each fluid's density, viscosity and range of speeds, and each pipe's bore and roughness.
+    fluids = {"oil": (870, 0.05, 0.2, 5), "air": (1.2, 1.8e-5, 1, 40), "water": (998, 1e-3, 0.1, 8)}
+    pipes = [(0.012, 1.5e-6), (0.025, 2.5e-4), (0.05, 4.5e-5), (0.1, 3e-4)]
+    runs = [
+        (fluid, bore, roughness, float(f"{speed:.3g}"), rho, mu)
+        for fluid, (rho, mu, slowest, fastest) in fluids.items()
+        for bore, roughness in pipes
+        for speed in np.geomspace(slowest, fastest, 20)
+    ]
+    fluid, bore, roughness, speed, rho, mu = map(np.array, zip(*runs, strict=True))
+    reynolds = rho * speed * bore / mu
+    haaland = (1.8 * np.log10((roughness / bore / 3.7) ** 1.11 + 6.9 / reynolds)) ** -2
+    turbulent = 1 / (1 + (2300 / reynolds) ** 12)
+    stress = (64 / reynolds * (1 - turbulent) + haaland * turbulent) / 8 * rho * speed**2
+    stress *= np.random.default_rng(random_seed).lognormal(0, noise, len(runs))
+    columns = {"fluid": fluid, "D [m]": bore, "roughness [m]": roughness, "U [m/s]": speed}
+    table = read(columns | {"rho [kg/m^3]": rho, "mu [Pa s]": mu, "tau [Pa]": stress})
+    return replace(table, notes=(*table.notes, "These data are simulated."))
