@@ -48,3 +48,5 @@ from .studies.sensitivity import sensitivity as sensitivity
 from .studies.simple_exponents import simple_exponents as simple_exponents
 from .studies.suggest import suggest as suggest
 from .studies.terms import compare_terms as compare_terms
+from .studies.validate import Validation as Validation
+from .studies.validate import validate as validate

@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 import bayesda
-from bayesda.cli.files import column_names, excluded
+from bayesda.cli.files import variables
 from bayesda.cli.reporting import add_asked, run_analysis, sampling
 from bayesda.display.report import Report
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bayesda.data.table import Table
 
 _NEED_A_FIT = (
-    *("save", "report", "by", "baseline", "leave_out"),
+    *("save", "report", "by", "baseline", "leave_out", "folds"),
     *("equation", "equation_unit", "digits"),
 )
 
@@ -27,9 +27,7 @@ def run(arguments: Namespace) -> None:
 def _analyse(table: Table, arguments: Namespace) -> Report:
     found = bayesda.discover(
         table,
-        arguments.response,
-        column_names(table, arguments.predictors),
-        exclude=excluded(table, arguments),
+        **variables(table, arguments),
         hypothesis=arguments.hypothesis,
         constraint=arguments.constraint,
         max_terms=arguments.max_terms,

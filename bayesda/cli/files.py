@@ -104,9 +104,21 @@ def column_names(table: Table, words: Sequence[str] | None) -> list[str] | None:
     return [name for word in words for name in ([word] if word in table else values.items(word))]
 
 
-def excluded(table: Table, arguments: Namespace) -> list[str]:
-    """Return the columns of ``--exclude``, and those that other options take as labels."""
-    named = [] if arguments.predictors else filter(None, [arguments.by, arguments.leave_out])
-    # A column with a dimension is part of the law, even where it also sorts the rows.
-    labels = [name for name in named if name not in table.units or not table.units[name].dimension]
-    return list(dict.fromkeys([*(column_names(table, arguments.exclude) or ()), *labels]))
+def variables(table: Table, arguments: Namespace) -> dict[str, Any]:
+    """Return the response, the predictors and the columns to exclude, as the options name them."""
+    from bayesda.studies.analyse.columns import is_label, spare_constants
+
+    predictors = column_names(table, arguments.predictors)
+    exclude = column_names(table, arguments.exclude) or []
+    if predictors is not None:
+        options = ("baseline", "factor", "multiplier", "hypothesis")
+        uses = [getattr(arguments, option, None) or [] for option in options]
+        formulas = [text for use in uses for text in ([use] if isinstance(use, str) else use)]
+        errors = [error for _, error in getattr(arguments, "error", ())]
+        given = [name for name, _ in arguments.constant]
+        spare = spare_constants(table, given, formulas)
+        predictors += [name for name in spare if name not in (*predictors, *exclude, *errors)]
+    else:
+        exclude += [n for n in (arguments.by, arguments.leave_out) if n and is_label(table, n)]
+    exclude = list(dict.fromkeys(exclude))
+    return {"response": arguments.response, "predictors": predictors, "exclude": exclude}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import bayesda
 from bayesda.cli import values
-from bayesda.cli.files import column_names, excluded
+from bayesda.cli.files import column_names, variables
 from bayesda.cli.reporting import add_asked, run_analysis, sampling
 from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError, warn
@@ -31,9 +31,7 @@ def run(arguments: Namespace) -> None:
 
 def _model(table: Table, arguments: Namespace) -> LawSpec:
     shared: dict[str, Any] = {
-        "response": arguments.response,
-        "predictors": column_names(table, arguments.predictors),
-        "exclude": excluded(table, arguments),
+        **variables(table, arguments),
         "linear": column_names(table, arguments.linear),
         "constraint": arguments.constraint or "hard",
         "tolerance": arguments.tolerance,

@@ -111,7 +111,8 @@ def _analysis(parser: ArgumentParser, *, regression: bool = True) -> None:
         add.one("--digits", "N", "also write the law to this many digits", type=values.count)
         add = _Options(parser, "comparison")
         add.each("--baseline", "EXPRESSION", "a given formula to rank the fit against", str)
-        add.one("--leave-out", "COLUMN", "cross-validate by leaving out whole categories")
+        add.one("--leave-out", "COLUMN", "give the errors on each category, refitted without it")
+        add.one("--folds", "N", "give the errors on N random folds, likewise", type=values.count)
         _criterion(add)
 
 

@@ -70,13 +70,16 @@ def add_asked(report: Report, arguments: Namespace) -> None:
         report.sections["Against the baselines"] = str(ranking)
         report.facts["baselines"] = ranking.to_dict()
         report.add_ranking("The fitted law against the baselines.", ranking)
-    elif arguments.leave_out:
-        rows, groups = fit.loo(), fit.loo(by=arguments.leave_out)
-        report.facts["elpd"] = {"rows": float(rows.elpd), "groups": float(groups.elpd)}
-        report.sections["Cross-validation"] = (
-            f"elpd: {rows.elpd:.1f} leaving out one row at a time, and {groups.elpd:.1f} "
-            f"leaving out one {arguments.leave_out}."
+    if arguments.leave_out or arguments.folds:
+        held_out = bayesda.validate(
+            fit,
+            by=arguments.leave_out,
+            folds=arguments.folds or 5,
+            baselines=arguments.baseline,
+            random_seed=arguments.seed,
         )
+        report.sections["Validation"] = str(held_out)
+        report.facts["validation"] = held_out.to_dict()
     if arguments.equation or arguments.equation_unit or arguments.digits:
         report.sections["Equation"] = report.facts["equation"] = fit.equation(
             units=values.by_name("--equation-unit", arguments.equation_unit),

@@ -17,9 +17,10 @@ import xarray as xr
 import bayesda
 from bayesda.data.storage import from_dataset, to_dataset
 from bayesda.errors import BayesdaError
+from bayesda.graph.problem import OBSERVED
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
-from bayesda.models.base import OBSERVED, ModelSpec
+from bayesda.models.base import ModelSpec
 from bayesda.results import trees
 from bayesda.results.fit import Fit
 from bayesda.results.writing import write_file

@@ -69,7 +69,26 @@ def test_constants_by_category_derived_columns_and_a_filter(run, drag):
 def test_baselines_rank_against_the_fit(run, drag):
     facts = run(f"fit {drag} --baseline '0.5*rho*v^2*D^2' --leave-out fluid --json").json
     assert facts["baselines"]["best"] == "fitted law"
-    assert "fluid" in facts["baselines"]["criterion"]
+    fit, baseline = facts["validation"]["table"]
+    assert fit["rms_log_error"] < 0.05 and fit["within_20"] == 1
+    assert baseline["bias"] == pytest.approx(np.log(0.5 / 0.4), abs=0.015)
+
+
+def test_leaving_out_keeps_a_predictor_but_not_a_numbered_label(run):
+    rng = np.random.default_rng(0)
+    x, ratio = rng.uniform(1, 10, 36), np.tile([0.01, 0.02, 0.05], 12)
+    y = x * ratio**0.3 * rng.lognormal(0, 0.02, 36)
+    columns = {"x": x, "ratio": ratio, "rig": np.repeat([1, 2, 3], 12), "y": y}
+    pd.DataFrame(columns).to_csv("a.csv", index=False)
+    line = "fit a.csv --response y --json --leave-out"
+    assert run(f"{line} rig").json["predictors"] == ["x", "ratio"]
+    facts = run(f"{line} ratio --exclude rig").json
+    assert facts["predictors"] == ["x", "ratio"] and len(facts["validation"]["by_category"]) == 3
+
+
+def test_a_constant_joins_the_named_predictors_unless_it_has_another_use(run, drag):
+    facts = run(f"fit {drag} --constant k=0.785 --derive 'A=k*D^2' --predictors v A --json").json
+    assert (facts["predictors"], facts["constraint"]) == (["v", "A", "rho"], "hard")
 
 
 def test_categories_side_by_side(run, drag):
