@@ -23,6 +23,9 @@ from bayesda.inference.proposal import Proposal, fit_proposal
 
 _PILOT = 1000
 _CLOSE = 0.55  # The importance-sampling efficiency above which a proposal needs no help.
+# Where no weight is over w times the mean, an independence chain's ESS is at least 1 / (2w - 1) of
+# its length for every quantity. The diagnostics, which cost as much as the draws, are then spared.
+_BOUNDED = 2.0
 _STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
 _ATTEMPTS, _STAGES, _SWEEPS = 5, 12, 3
 _RENEWED = 0.25  # The part of the population that each stage recruits from a fresh sample.
@@ -61,12 +64,14 @@ def sample_population(
             sampler.adapt()
         particles, log_evidence = sampler.run_chains(length, chains, attempt)
         values = target.constrain(sampler.theta(particles.points))[0]
-        checked = diagnose(values.values(), chains)
+        if passed := softmax(sampler.log_weights).max() * len(sampler.sample) < _BOUNDED:
+            break
+        passed = (checked := diagnose(values.values(), chains)).passed
         # Leave a margin, since derived variables can mix a little worse than the free ones.
         if checked.ess > 600 and checked.r_hat < 1.008:
             break
     values = {name: value[::keep_every] for name, value in values.items()}
-    return Draws(values, chains, "population", checked.passed, log_evidence)
+    return Draws(values, chains, "population", bool(passed), log_evidence)
 
 
 class _Sampler:
