@@ -16,6 +16,7 @@ from .display.comparison import plot_comparison as plot_comparison
 from .display.distribution import plot_distribution as plot_distribution
 from .display.fits import plot_fit as plot_fit
 from .display.fits import plot_predictive_check as plot_predictive_check
+from .display.fits import plot_residuals as plot_residuals
 from .display.sensitivity import plot_sensitivity as plot_sensitivity
 from .display.terms import plot_terms as plot_terms
 from .models.boxcox.spec import BoxCox as BoxCox

@@ -11,6 +11,7 @@ from bayesda.data.units import parse_unit
 # role: (its unit, what its name must look like where other quantities share that unit)
 _ROLES = {
     "L": ("m", r"(?!.*rough|eps|ε|ks$|k_s$)"),
+    "e": ("m", r".*rough|eps|ε|ks$|k_s$"),
     "v": ("m/s", r"(?!c$|c_?[0s]$|a$|.*sound)"),
     "c": ("m/s", r"c$|c_?[0s]$|a$|.*sound"),
     "g": ("m/s2", r"g$|g_?0$|.*grav"),
@@ -51,6 +52,7 @@ _GROUPS = [
     ("friction coefficient", "tau rho^-1 v^-2"),
     ("Euler number", "p rho^-1 v^-2"),
     ("power number", "P rho^-1 f^-3 L^-5"),
+    ("relative roughness", "e L^-1"),
     ("Mach number", "v c^-1"),
     ("Froude number", "v g^-1/2 L^-1/2"),
     ("Weber number", "rho v^2 L sigma^-1"),

@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesda.data.units import Unit
+from bayesda.dimensions.groups import PiGroup, group_axis
 from bayesda.display import canvas
+from bayesda.display.charts import draw_chart, fitted_groups, leading_groups
 from bayesda.display.views import View, single_curve, wants_log
-from bayesda.errors import BayesdaError, check_choice
+from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import spaced, thinned
 from bayesda.models import options
 from bayesda.results import prediction
@@ -22,7 +24,12 @@ _MOST_REPLICATED_CELLS = 4_000_000
 
 
 def plot_fit(
-    fit: Fit, *, against: str = "auto", ci_prob: float = 0.95, ax: Axes | None = None
+    fit: Fit,
+    *,
+    against: str | PiGroup = "auto",
+    colour: str | PiGroup | None = None,
+    ci_prob: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the data, the fitted law and the band for a new measurement, and ring the outliers.
 
@@ -33,7 +40,10 @@ def plot_fit(
     against
         ``"auto"`` plots against the predictor if only one varies, and otherwise one Pi group
         against the other if the law has just two. Failing that, and for ``"prediction"``, it plots
-        the observed response against the predicted one.
+        the observed response against the predicted one. It may also be a column, or a Pi group:
+        itself, or its symbol such as ``"Re"``. The other groups then stay at typical values.
+    colour
+        A second column or Pi group. Each of its values, or ranges, gets a colour and a line.
     ci_prob
         The probability inside the band.
     ax
@@ -47,10 +57,16 @@ def plot_fit(
     'height / diameter [-]'
     """
     canvas.require(fit, Fit, "plot_fit", "fit")
-    check_choice("against", against, ("auto", "prediction"))
     tail = options.tail(ci_prob)
     if not fit.description.has_band:
         raise BayesdaError("plot_fit is for regressions. For this fit, use plot_distribution.")
+    if against == "auto" and colour is not None:
+        against = next(iter(leading_groups(fit)), "prediction")
+    if against not in ("auto", "prediction"):
+        ax = canvas.new_axes(ax)
+        _ring_outliers(ax, fit, *draw_chart(ax, fit, against, colour, ci_prob))
+        canvas.legend(ax)
+        return ax
     view, ax = single_curve(fit) if against == "auto" else None, canvas.new_axes(ax)
     if view is None:
         x, y = _draw_agreement(ax, fit, tail)
@@ -76,6 +92,10 @@ def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
             canvas.dots(ax, x[own], y[own], among=len(x), color=colour, label=f"{group} {level}")
     else:
         canvas.dots(ax, x, y, label="data")
+    _ring_outliers(ax, fit, x, y)
+
+
+def _ring_outliers(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
     if len(missed := np.flatnonzero(np.isin(fit.data.rows, fit.outliers().index))):
         named = fit.data.describe_rows(missed) if len(missed) <= 3 else f"{len(missed):,} rows"
         label = f"outliers: {named}"
@@ -180,12 +200,41 @@ def plot_predictive_check(fit: Fit, *, figure: Figure | None = None) -> Figure:
     canvas.label_axis(left.yaxis, "share of rows at or below")
     canvas.legend(left)
 
-    median, score = fit.residuals()[["median", "score"]].to_numpy().T
-    right.axhspan(-1.96, 1.96, color=canvas.LAW, alpha=0.16, linewidth=0, label="95% if normal")
-    right.axhline(0, color=canvas.LAW, linewidth=1)
-    draw_rows(right, fit, median, score)
-    canvas.label_axis(right.xaxis, f"predicted {header}", log=log and np.nanmin(median) > 0)
-    canvas.label_axis(right.yaxis, "miss, in standard deviations")
-    canvas.limit_view(right.yaxis, np.r_[score, -2.6, 2.6], margin=0.05)
+    median = fit.residuals()["median"].to_numpy()
+    _draw_misses(right, fit, median, f"predicted {header}", log and np.nanmin(median) > 0)
     canvas.legend(right)
     return figure
+
+
+def plot_residuals(fit: Fit, *, figure: Figure | None = None) -> Figure:
+    """Plot each row's miss against each Pi group, where a trend shows the law's shape to be wrong.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> trees = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
+    >>> bd.plot_residuals(trees).axes[0].get_xlabel()
+    'height / diameter'
+    """
+    canvas.require(fit, Fit, "plot_residuals", "fit")
+    if not fit.description.has_band:
+        raise BayesdaError("Residuals are for regressions. For this fit, use plot_distribution.")
+    axes = dict(group_axis(group, fit.data) for group in fitted_groups(fit))
+    axes = axes or {"row": fit.data.rows}
+    across, down = min(len(axes), 3), (len(axes) + 2) // 3
+    figure = canvas.new_figure(figure, 9, 3.2 * down)
+    for place, (label, x) in enumerate(axes.items(), 1):
+        ax = figure.add_subplot(down, across, place)
+        _draw_misses(ax, fit, x, label, canvas.spans_decades(x))
+    canvas.legend(figure.axes[0], 1 if across == 3 else 3)
+    return figure
+
+
+def _draw_misses(ax: Axes, fit: Fit, x: np.ndarray, label: str, log: bool) -> None:
+    score = fit.residuals()["score"].to_numpy()
+    ax.axhspan(-1.96, 1.96, color=canvas.LAW, alpha=0.16, linewidth=0, label="95% if normal")
+    ax.axhline(0, color=canvas.LAW, linewidth=1)
+    draw_rows(ax, fit, x, score)
+    canvas.label_axis(ax.xaxis, label, log=log)
+    canvas.label_axis(ax.yaxis, "miss, in standard deviations")
+    canvas.limit_view(ax.yaxis, np.r_[score, -2.6, 2.6], margin=0.05)

@@ -7,10 +7,12 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import bayesda
+from bayesda.dimensions.groups import varying_groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,6 +91,18 @@ class Report:
                 (9, 3.8),
             ),
         ]
+        groups = varying_groups(fit.data, fit.problem.response, fit.problem.columns)
+        if len(groups) > 1:
+            caption = "The group that matters most, coloured by the next. Any others are typical."
+            self.plots.append(Plot(caption, partial(_draw_leading, fit), (7, 5)))
+        if groups:
+            self.plots.append(
+                Plot(
+                    "Each row's miss against each group. A trend means that the shape is wrong.",
+                    lambda figure: bayesda.plot_residuals(fit, figure=figure),
+                    (9, 3.2 * ((len(groups) + 2) // 3)),
+                )
+            )
 
     def add_ranking(self, caption: str, ranking: Any) -> None:
         """Add the plot of a `Comparison`."""
@@ -125,6 +139,13 @@ class Report:
             "</body></html>\n",
         ]
         return "\n".join(parts)
+
+
+def _draw_leading(fit: Fit, figure: Figure) -> None:
+    from bayesda.display.charts import leading_groups  # Matplotlib is slow to import.
+
+    first, second, *_ = leading_groups(fit)
+    bayesda.plot_fit(fit, against=first, colour=second, ax=figure.subplots())
 
 
 def _figure(plot: Plot) -> str:
