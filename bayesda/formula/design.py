@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.formula.terms import Column, Formula, column_of, expression_of, is_declared_category
-from bayesda.formula.tokens import closing, tokenise
+from bayesda.formula.tokens import closing, enclosed, quoted, tokenise
 
 _LOGARITHMS = ("log", "ln", "log10", "log2")
 
@@ -125,6 +126,19 @@ class Design:
         for value in values.values():
             matrix[~np.isfinite(value)] = np.nan
         return matrix
+
+    def to_sympy(self, table: Table) -> list[Any]:
+        """Return each column of `matrix` as a SymPy expression, as `Expression.to_sympy` does."""
+        import sympy
+
+        def piece(label: str, level: int | None) -> Any:
+            factor = self.factors[label]
+            if isinstance(factor, Numeric):
+                return factor.checked.to_sympy(table)
+            text = enclosed(factor.levels[level or 0], "'")
+            return Expression(f"{quoted(factor.name)} == {text}").to_sympy(table)
+
+        return [sympy.Mul(*(piece(*part) for part in column)) for column in self.columns]
 
     def require_defined(self, table: Table) -> None:
         """Refuse rows in which a factor cannot be computed."""

@@ -2,10 +2,8 @@
 
 import ast
 import math
-import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -13,11 +11,13 @@ import numpy as np
 
 from bayesda.data.dimension import Dimension
 from bayesda.data.table import Table
-from bayesda.data.units import MAX_POWER, Unit, parse_unit
+from bayesda.data.units import parse_unit
 from bayesda.errors import BayesdaError
 from bayesda.formula import arithmetic
-from bayesda.formula.arithmetic import FUNCTIONS, Value
+from bayesda.formula.arithmetic import Value, constant
+from bayesda.formula.functions import FUNCTIONS, evaluate
 from bayesda.formula.tokens import MAX_LENGTH, Token, tokenise
+from bayesda.formula.tree import Node, number
 
 __all__ = ["FUNCTIONS", "Expression"]
 
@@ -34,19 +34,9 @@ _OPERATORS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class _Node:
-    """An operation on other nodes, or a leaf: a ``name``, ``number``, ``text`` or ``pi``."""
-
-    kind: str
-    children: tuple["_Node", ...] = ()
-    text: str = ""
-    unit: str | None = None
-
-
 _CONSTANTS = {
-    "pi": _Node("pi"), "π": _Node("pi"),
-    "True": _Node("number", text="1"), "False": _Node("number", text="0"),
+    "pi": Node("pi"), "π": Node("pi"),
+    "True": number(1), "False": number(0),
 }  # fmt: skip
 
 
@@ -108,45 +98,71 @@ class Expression:
     def compute(self, table: Table) -> Value:
         """Evaluate, keeping the unit that the result inherits and whether it is a condition."""
 
-        def column(name: str) -> Value:
+        def column(node: Node) -> Value:
+            name = node.text
             table.require(name)
             if name not in table.units:
-                return Value(None, labels=lambda: table.labels(name), name=name)
+                return Value(None, node, labels=lambda: table.labels(name))
             unit = table.units[name]
-            return Value(table.si(name), unit.dimension, unit, None, lambda: table.labels(name))
+            return Value(
+                table.si(name), node, unit.dimension, unit, None, lambda: table.labels(name)
+            )
 
         return self._run(column, table.dimensions)
 
     def evaluate_plain(self, values: Mapping[str, Any]) -> np.ndarray:
         """Evaluate on bare arrays, with no check of units. A quantity stands for its SI value."""
+        return np.asarray(self._compute_plain(values).si)
 
-        def column(name: str) -> Value:
-            if name not in values:
-                raise BayesdaError(f"there is no column {name!r}.")
-            array = np.asarray(values[name])
-            if array.dtype.kind in "OUT":
-                return Value(None, labels=lambda: array.astype(str), name=name)
-            return Value(array.astype(float))
+    def to_sympy(self, table: Table | None = None) -> Any:
+        """Give what `evaluate` computes as a SymPy expression, in plain symbols for SI values.
 
-        return np.asarray(self._run(column, None).si)
+        Numbers are exact, a condition is a ``Piecewise`` of 1 and 0, and a label is a symbol
+        named with its quotes. Without a table, it gives what `evaluate_plain` computes.
+        """
+        from bayesda.formula.symbolic import to_sympy
 
-    def _run(self, column: Callable[[str], Value], dimensions: tuple[str, ...] | None) -> Value:
-        def walk(node: _Node) -> Value:
+        try:
+            return to_sympy(self._settled(table))
+        except TypeError:
+            raise self._error("it compares with a number that is not real.") from None
+
+    def to_tensor(
+        self, tensors: Mapping[str, Any], library: Any, table: Table | None = None
+    ) -> Any:
+        """Give the graph of what `to_sympy` states, where `library` is ``pytensor.tensor``."""
+        return evaluate(self._settled(table), tensors, library)
+
+    def _settled(self, table: Table | None) -> Node:
+        if table is None:
+            return self._compute_plain(dict.fromkeys(self.names, (np.nan,))).tree
+        return self.compute(table.take(slice(1))).tree
+
+    def _compute_plain(self, values: Mapping[str, Any]) -> Value:
+        def column(node: Node) -> Value:
+            if node.text not in values:
+                raise BayesdaError(f"there is no column {node.text!r}.")
+            array = np.asarray(values[node.text])
+            si = None if array.dtype.kind in "OUT" else array.astype(float)
+            return Value(si, node, labels=lambda: array.astype(str))
+
+        return self._run(column, None)
+
+    def _run(self, column: Callable[[Node], Value], dimensions: tuple[str, ...] | None) -> Value:
+        def walk(node: Node) -> Value:
             if node.kind == "name":
-                return column(node.text)
+                return column(node)
             if node.kind == "text":
-                return Value(None, labels=lambda: np.array(node.text), name=node.text)
+                return Value(None, node, labels=lambda: np.array(node.text))
             if node.kind == "pi":
-                return Value(np.float64(math.pi))
-            if node.kind != "number":
+                return Value(np.float64(math.pi), node)
+            if node.kind in FUNCTIONS:
+                return FUNCTIONS[node.kind].apply([walk(child) for child in node.children])
+            if not node.is_number:
                 return arithmetic.apply(node.kind, [walk(child) for child in node.children])
-            number = np.float64(node.text)
-            if node.unit is None:
-                return Value(number, exact=Fraction(repr(float(number))))
-            unit = parse_unit(node.unit, dimensions or ())
-            if dimensions is None:
-                return Value(unit.to_si(number))
-            return Value(unit.to_si(number), unit.dimension, unit)
+            unit = None if node.unit is None else parse_unit(node.unit, dimensions or ())
+            value = constant(node.value, unit)
+            return replace(value, dimension=Dimension(), unit=None) if dimensions is None else value
 
         try:
             with np.errstate(all="ignore"):
@@ -154,49 +170,11 @@ class Expression:
         except BayesdaError as error:
             raise self._error(error) from None
 
-    def to_sympy(self, dimensions: tuple[str, ...] = ()) -> Any:
-        """Give the SymPy expression, over plain symbols, with quantities in SI."""
-        import sympy
 
-        def power(base: Any, exponent: Any) -> Any:
-            # The exact value of 9^9^9 would take without end.
-            if exponent.is_number and abs(exponent) > MAX_POWER:
-                exponent = sympy.Float(float(exponent))
-            result = base**exponent
-            return sympy.Float(float(result)) if result.is_Number and abs(result) > 1e15 else result
-
-        operations: dict[str, Callable[..., Any]] = {
-            "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
-            "<": sympy.Lt, "<=": sympy.Le, ">": sympy.Gt, ">=": sympy.Ge, "==": sympy.Eq,
-            "!=": sympy.Ne, "and": sympy.And, "or": sympy.Or, "not": sympy.Not,
-            "negate": operator.neg, "abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max,
-            "ln": sympy.log, "log10": lambda x: sympy.log(x, 10), "log2": lambda x: sympy.log(x, 2),
-            "^": power,
-        }  # fmt: skip
-
-        def walk(node: _Node) -> Any:
-            if node.kind in ("name", "text"):
-                return sympy.Symbol(node.text if node.kind == "name" else repr(node.text))
-            if node.kind == "pi":
-                return sympy.pi
-            if node.kind == "number":
-                if node.unit is None and node.text.isdigit():
-                    return sympy.Integer(node.text)
-                unit = Unit() if node.unit is None else parse_unit(node.unit, dimensions)
-                return sympy.Float(unit.to_si(float(node.text)))
-            function = operations.get(node.kind) or getattr(sympy, node.kind.replace("arc", "a"))
-            return function(*map(walk, node.children))
-
-        try:
-            return walk(self._root)
-        except TypeError:
-            raise self._error("it mixes conditions with numbers, which SymPy cannot.") from None
-
-
-def _tokenise(text: str) -> tuple[str, dict[str, _Node]]:
+def _tokenise(text: str) -> tuple[str, dict[str, Node]]:
     """Swap each leaf for a placeholder, so that Python's parser sees none of the user's words."""
     parts: list[str] = []
-    leaves: dict[str, _Node] = {}
+    leaves: dict[str, Node] = {}
     for token in tokenise(text):
         word = token.text
         if token.kind == "mark":
@@ -216,31 +194,33 @@ def _tokenise(text: str) -> tuple[str, dict[str, _Node]]:
     return " ".join(parts), leaves
 
 
-def _leaf(token: Token) -> _Node:
+def _leaf(token: Token) -> Node:
     if token.kind == "number" and math.isinf(float(token.text)):
         raise BayesdaError(f"{token.text:.20} is too large a number.")
     if token.kind == "keyword":
         return _CONSTANTS[token.text]
-    return _Node(token.kind, text=token.text, unit=token.unit)
+    if token.kind == "number":
+        return Node("number", value=float(token.text), unit=token.unit)
+    return Node(token.kind, text=token.text)
 
 
-def _convert(node: ast.expr, leaves: Mapping[str, _Node], depth: int) -> _Node:
+def _convert(node: ast.expr, leaves: Mapping[str, Node], depth: int) -> Node:
     """Keep only the allowed parts of Python's grammar."""
     if depth > MAX_DEPTH:
         raise BayesdaError(f"it is nested more than {MAX_DEPTH} deep. Derive it in steps.")
 
-    def build(kind: str, *children: ast.expr) -> _Node:
-        return _Node(kind, tuple(_convert(child, leaves, depth + 1) for child in children))
+    def build(kind: str, *children: ast.expr) -> Node:
+        return Node(kind, tuple(_convert(child, leaves, depth + 1) for child in children))
 
-    def compare(left: ast.expr, op: ast.cmpop, right: ast.expr) -> _Node:
+    def compare(left: ast.expr, op: ast.cmpop, right: ast.expr) -> Node:
         if type(op) in _OPERATORS:
             return build(_OPERATORS[type(op)], left, right)
         if not isinstance(right, ast.Tuple | ast.List) or not right.elts:
             return compare(left, ast.Eq() if isinstance(op, ast.In) else ast.NotEq(), right)
         if not isinstance(left, ast.Name):
             raise SyntaxError
-        found = _Node("or", tuple(build("==", left, item) for item in right.elts))
-        return found if isinstance(op, ast.In) else _Node("not", (found,))
+        found = Node("or", tuple(build("==", left, item) for item in right.elts))
+        return found if isinstance(op, ast.In) else Node("not", (found,))
 
     match node:
         case ast.Name(id=name):
@@ -250,8 +230,8 @@ def _convert(node: ast.expr, leaves: Mapping[str, _Node], depth: int) -> _Node:
         case ast.UnaryOp(op=op, operand=operand):
             result = build(_OPERATORS[type(op)], operand)
             inner = result.children[0]
-            if result.kind == "negate" and inner.unit is not None and inner.text[0] != "-":
-                return _Node("number", text=f"-{inner.text}", unit=inner.unit)  # -5 [degC]
+            if result.kind == "negate" and inner.unit is not None and inner.value >= 0:
+                return inner._replace(value=-inner.value)  # -5 [degC]
             return result
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             return build(_OPERATORS[type(op)], left, right)
@@ -263,10 +243,11 @@ def _convert(node: ast.expr, leaves: Mapping[str, _Node], depth: int) -> _Node:
             ):
                 raise SyntaxError  # each middle term is used twice, so nesting would multiply
             tests = map(compare, [left, *rest], ops, rest)
-            return reduce(lambda first, second: _Node("and", (first, second)), tests)
+            return reduce(lambda first, second: Node("and", (first, second)), tests)
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in FUNCTIONS:
-            if len(args) < 2 if name in ("min", "max") else len(args) != 1:
-                count = "two or more arguments" if name in ("min", "max") else "one argument"
+            arity = FUNCTIONS[name].arity
+            if len(args) != arity if arity else len(args) < 2:
+                count = "one argument" if arity == 1 else f"{arity or 'two or more'} arguments"
                 raise BayesdaError(f"{name} takes {count}.")
             return build(name, *args)
     raise SyntaxError

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -123,10 +122,7 @@ class BoxCoxDescription(Description):
         )
 
     def headline(self) -> list[str]:
-        try:
-            lines = [f"  {self.equation(None, 3, 'text')}"]
-        except BayesdaError as error:
-            lines = [str(error)]
+        lines = [f"  {self.fit.equation()}"]
         if (power := self.problem.spec.power) is not None:
             return [*lines, f"The power is fixed at {power:g}."]
         table = _usual_powers(self.fit)
@@ -219,9 +215,6 @@ class BoxCoxDescription(Description):
     def multiplicative(self) -> bool:
         power = float(self.fit.variables["boxcox_lambda"].mean())
         return self.problem.spec.shift == 0 and power < 0.5
-
-    def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
-        return boxcox_equation.equation(self.fit, units, digits, format)
 
     def expression(self) -> Any:
         return boxcox_equation.expression(self.fit)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.special import ndtri
 
 from bayesda.errors import BayesdaError
+from bayesda.formula.expression import Expression
 from bayesda.graph.arrays import Arrays
+from bayesda.models.correlation import Correlation
 
 if TYPE_CHECKING:
     import sympy
@@ -74,13 +75,9 @@ class Description(ABC):
             return float(np.log(chance) / np.log(0.3173))
         return float(-ndtri(chance / 2))
 
-    def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
-        """Return the law. See `Fit.equation`."""
-        raise BayesdaError(f"A {type(self.fit.model).__name__} has no equation. See its summary.")
-
     def expression(self) -> sympy.Expr:
         """Return the law in SI. See `Fit.expression`."""
-        raise BayesdaError(f"A {type(self.fit.model).__name__} has no expression. See its summary.")
+        raise BayesdaError(f"A {type(self.fit.model).__name__} has no equation. See its summary.")
 
     def noise_parameters(self) -> dict[str, tuple[np.ndarray, str]]:
         """Return the shared noise parameters that this fit has, for `parameters`."""
@@ -101,6 +98,27 @@ class Description(ABC):
         return shown
 
 
+class CorrelationDescription(Description):
+    """Describes a given formula and the noise around it."""
+
+    @property
+    def spec(self) -> Correlation:
+        """The settled specification."""
+        return cast(Correlation, self.fit.settled)
+
+    def title(self) -> str:
+        return f"Given correlation, on {len(self.fit.data)} rows: only its noise is fitted."
+
+    def headline(self) -> list[str]:
+        return [f"  {self.spec.response} = {self.spec.formula}"]
+
+    def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
+        return self.noise_parameters()
+
+    def expression(self) -> sympy.Expr:
+        return Expression(self.spec.formula).to_sympy(self.fit.data)
+
+
 def describe(fit: Fit) -> Description:
     """Return the description that suits a fit's model."""
     match type(fit.settled).__name__:
@@ -109,8 +127,6 @@ def describe(fit: Fit) -> Description:
 
             return BoxCoxDescription(fit)
         case "Correlation":
-            from bayesda.results.correlation import CorrelationDescription
-
             return CorrelationDescription(fit)
         case "Distribution":
             from bayesda.results.distribution.description import DistributionDescription

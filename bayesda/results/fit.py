@@ -20,6 +20,7 @@ from bayesda.inference.draws import MIN_ESS, Diagnostics, Draws, diagnose
 from bayesda.models.base import ModelSpec
 from bayesda.results import prediction, trees
 from bayesda.results.description import Description, describe
+from bayesda.results.equation import equation
 from bayesda.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -195,12 +196,12 @@ class Fit:
         units
             Units by name, for whatever should not be in the unit it was read in; or ``"SI"``.
         digits
-            Significant digits.
+            The fewest significant digits. More are written where the band is narrow.
         format
             ``"text"``, ``"latex"``, ``"python"``, or ``"spreadsheet"`` for a formula that reads
             row 2 of a sheet laid out like the data.
         """
-        return self.description.equation(units, digits, format)
+        return equation(self, units, digits, format)
 
     @property
     def expression(self) -> sympy.Expr:

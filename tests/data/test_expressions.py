@@ -39,6 +39,8 @@ TABLE = bd.read(
         ("T + 5 [degC]", [268.15, 298.15, 308.15], "K"),
         ("(T + T0) / 2", [268.15, 283.15, 293.15], "K"),
         ("sin(angle)", [0, 0.5, 1], ""),
+        ("where(`L/D` > 1, D, 5)", [0.005, 0.0254, np.nan], "m"),
+        ("erf(lambda) + erfc(1)", [1, math.erf(4) + math.erfc(1), 1 + math.erfc(1)], ""),
         ("max(D, 20)", [0.02, 0.0254, 0.04], "m"),
         ("level - 10 [dB]", [1, 10, 100], ""),
         ("D > 20", [0, 1, 1], ""),
@@ -78,6 +80,8 @@ def test_values_and_dimensions(text, values, unit):
         ("D[0]", "well formed"),
         ("2 D", "well formed"),
         ("", "well formed"),
+        ("where(D, 1, 2)", "starts with a condition"),
+        ("where(D > 1, D, T)", "cannot add"),
         ("sqrt(D, D)", "one argument"),
         ("-" * 500 + "D", "nested"),
         ("D+" * 2000, "at most"),
@@ -96,8 +100,9 @@ def test_huge_powers_overflow_at_once():
 
 def test_plain_evaluation_and_sympy_agree():
     assert Expression("log(D) + 1").evaluate_plain({"D": [1, math.e]}).tolist() == [1, 2]
-    for name in FUNCTIONS:
-        expression = Expression(f"{name}(x{', 0.2' * (name in ('min', 'max'))}) * pi^(1/2)")
+    for name, function in FUNCTIONS.items():
+        arguments = {1: "x", None: "x, 0.2", 3: "x > 1, 2, x"}[function.arity]
+        expression = Expression(f"{name}({arguments}) * pi^(1/2)")
         symbolic = expression.to_sympy().subs(sympy.Symbol("x"), 0.4)
         assert expression.evaluate_plain({"x": 0.4}) == pytest.approx(float(symbolic))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +10,9 @@ import numpy as np
 from bayesda.dimensions.groups import PiGroup, pi_groups
 from bayesda.graph.arrays import Arrays
 from bayesda.results.description import Description
+from bayesda.results.equation import headline
 from bayesda.results.law import constraint, terms
-from bayesda.results.law.equation import (
-    law_problem,
-    term_draws,
-    to_sympy,
-    write_sides,
-)
-from bayesda.results.notation import Notation
+from bayesda.results.law.equation import law_problem, term_draws, to_sympy
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit
@@ -45,18 +39,7 @@ class LawDescription(Description):
         )
 
     def headline(self) -> list[str]:
-        table, response = self.fit.data, self.spec.response
-        notation = Notation(table, None, 3, "text")
-        lines = notation.equations(response, write_sides(self.fit, notation))
-        constants = [
-            f"{n} = {table.units[n].from_si(table.si(n)[:1])[0]:.6g}"
-            for n in self.problem.columns
-            if n in table.constants and not table.varies(n)
-        ]
-        remarks = [notation.legend([response, *self.problem.columns]), ", ".join(constants)]
-        if any(remarks):
-            lines.append(f"with {'; '.join(filter(None, remarks))}")
-        return [f"  {line}" for line in lines]
+        return headline(self.fit)
 
     def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
         problem, variables, shown = self.problem, self.fit.variables, {}
@@ -161,11 +144,6 @@ class LawDescription(Description):
         if self.spec.size > 1:
             facts["crossovers"] = terms.crossovers(self.fit).to_dict("records")
         return facts
-
-    def equation(self, units: Mapping[str, str] | None, digits: int, format: str) -> str:
-        notation = Notation(self.fit.data, units, digits, format)
-        sides = write_sides(self.fit, notation)
-        return notation.statement(self.spec.response, sides, self.problem.columns)
 
     def expression(self) -> Any:
         return to_sympy(self.fit)

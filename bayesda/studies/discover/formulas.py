@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import sympy
 
+from bayesda.data.units import Unit
 from bayesda.dimensions.groups import PiGroups, pi_groups
+from bayesda.formula.conversion import Conversion
 from bayesda.formula.expression import Expression
-from bayesda.results.notation import Notation
+from bayesda.formula.printing import PRINTERS, Text
+from bayesda.formula.tree import Node, number, significant
 from bayesda.studies.discover.constants import Coefficients
 from bayesda.studies.discover.evidence import Scored
 from bayesda.studies.discover.factors import Factor
@@ -91,29 +94,34 @@ class Writer:
 
     def write(self, equations: Sequence[tuple[Any, Any]], format: str) -> str:
         """The first equation, rounded, as ``"text"`` or ``"latex"``, and the rest as its key."""
-        notation = Notation(self.setting.table, None, _DIGITS, format)
-
-        def side(formula: Any) -> str:
-            floats = {x: sympy.Float(f"{x:.{_DIGITS}g}") for x in formula.atoms(sympy.Float)}
-            formula = formula.xreplace(floats)
-            odd = {
-                s: notation.name(s.name) for s in formula.free_symbols if not s.name.isidentifier()
-            }
-            if format == "latex":
-                return sympy.latex(formula, symbol_names=odd)
-            formula = formula.xreplace({s: sympy.Symbol(name) for s, name in odd.items()})
-            return sympy.sstr(formula, full_prec=False).replace("**", "^").replace("Abs(", "abs(")
-
-        lines = [f"{side(left)} = {side(right)}" for left, right in equations]
+        printer, response = PRINTERS[format](self.setting.table, self._units), self.response.name
+        lines = [
+            printer.equation(response, self._tree(right, self._units[response]))
+            if left == self.response
+            else f"{printer.write(self._tree(left))} = {printer.write(self._tree(right))}"
+            for left, right in equations
+        ]
         if format == "latex" or len(lines) < 2:
             return r", \quad ".join(lines)
         return f"{lines[0]}, where {', '.join(lines[1:])}"
 
+    def text(self, formula: Any) -> str:
+        """A formula's value in SI, as text."""
+        return Text(self.setting.table, self._units).write(self._tree(formula))
+
     def monomial(self, exponents: np.ndarray) -> str:
         """A product of powers of the positive columns, as text."""
-        return self.write([(self.response, _product(self.columns, exponents))], "text").split(
-            " = "
-        )[-1]
+        return self.text(_product(self.columns, exponents))
+
+    def _tree(self, formula: Any, unit: Unit | None = None) -> Node:
+        order = list(self.setting.table.units)
+        return _rounded(Conversion(self._units, order).tree(formula, unit))
+
+    @cached_property
+    def _units(self) -> dict[str, Unit]:
+        """Laws are written in SI, but a level stays in decibels."""
+        units = self.setting.table.units
+        return {name: unit if unit.decibel else Unit() for name, unit in units.items()}
 
     @cached_property
     def _groups(self) -> PiGroups:
@@ -138,6 +146,12 @@ class Writer:
         return Expression(factor.text(self.setting.spellings) if factor else "1").to_sympy()
 
 
+def _rounded(node: Node) -> Node:
+    if node.fitted:
+        return number(significant(node.value, _DIGITS))
+    return node._replace(children=tuple(map(_rounded, node.children)))
+
+
 def _exponent(value: float) -> Any:
     simple = Fraction(value).limit_denominator(60)
     return sympy.Rational(simple) if abs(simple - value) < 1e-9 else sympy.Float(value)
@@ -160,14 +174,14 @@ def _product(symbols: Sequence[Any], exponents: np.ndarray) -> Any:
 def _coefficient(coefficients: Coefficients, weights: np.ndarray) -> Any:
     """``exp(weights @ log c)``, exactly if it is made of named constants."""
     powers = np.linalg.solve(coefficients.change.T, weights)
-    number = sympy.S.One
+    value = sympy.S.One
     for constant, power in zip(coefficients.named, powers, strict=True):
         if abs(power) > 1e-9:
             if constant is None:
                 return sympy.exp(sympy.Float(powers @ coefficients.values))
             base = sympy.Rational(constant.ratio) * sympy.pi**constant.pi_power
-            number *= base ** _exponent(constant.root * power)
-    return number
+            value *= base ** _exponent(constant.root * power)
+    return value
 
 
 def _drop_needless_abs(formula: Any) -> Any:

@@ -78,7 +78,7 @@ def stated_values(setting: Setting, expression: Expression) -> tuple[np.ndarray,
 def judge(writer: Writer, search: Search, expression: Expression) -> Hypothesis:
     """Weigh a stated group or law, which pays nothing for its spelling, against a search."""
     values, is_group = stated_values(writer.setting, expression)
-    problem, response = search.problem, writer.setting.model.response
+    problem, response = search.problem, writer.text(writer.response)
     best = search.verdict()[0][0].law
     inside = False
     if is_group:

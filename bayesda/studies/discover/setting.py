@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
+from bayesda.formula.tokens import quoted
 from bayesda.models.law.specs import AdditivePowerLaw, PowerLaw
 from bayesda.models.modes import spread_rows
 from bayesda.reading.read import read
@@ -49,7 +50,7 @@ class Setting:
         powered: dict[str, str] = {}
         signed: dict[str, np.ndarray] = {}
         for name in names:
-            values, text = table.si(name), name if name.isidentifier() else f"`{name}`"
+            values, text = table.si(name), quoted(name)
             if (values > 0).all():
                 powered[name] = text
             elif not table.units[name].dimension:
