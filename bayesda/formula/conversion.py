@@ -53,12 +53,7 @@ class Conversion:
         if expression.is_Add:
             return self._sum(expression)
         if expression.is_Mul:
-            roots = [p for p in parts if p.is_Pow and p.base.is_Number and p.exp.is_Number]
-            factors = [self._convert(p) for p in parts if len(roots) < 2 or p not in roots]
-            nodes = sorted((factor.node for factor in factors), key=self._factor_place)
-            if len(roots) > 1:  # SymPy splits the root of a number into the roots of its primes.
-                nodes.append(number(math.prod(map(float, roots))))
-            return _Scaled(product(*nodes), math.prod(factor.scale for factor in factors))
+            return self._product(list(parts))
         if expression.is_Pow and expression.exp.is_Number:
             (base, scale), exponent = self._convert(expression.base), self.tree(expression.exp)
             return _Scaled(Node("^", (base, exponent)), scale**exponent.value)
@@ -78,6 +73,21 @@ class Conversion:
                 node = Node("where", (self.tree(piece.cond), value, node))
             return _Scaled(node, scale)
         return self._call(expression)
+
+    def _product(self, parts: list[Any]) -> _Scaled:
+        growth = next((part for part in parts if isinstance(part, sympy.exp)), None)
+        if growth and parts[0].is_Float and not 1e-100 < abs(parts[0]) < 1e100:
+            # In a law such as c * exp(k * year), neither factor alone fits in floating point.
+            argument = sympy.log(abs(parts[0])) + growth.exp
+            parts[parts.index(growth)] = sympy.exp(argument, evaluate=False)
+            parts[0] = sympy.sign(parts[0])
+        roots = [part for part in parts if part.is_Pow and part.base.is_Number and part.is_number]
+        if len(roots) > 1:  # SymPy splits the root of a number into the roots of its primes.
+            parts = [part for part in parts if part not in roots]
+            parts.append(sympy.Rational(math.prod(map(float, roots))))
+        factors = [self._convert(part) for part in parts]
+        nodes = sorted((factor.node for factor in factors), key=self._factor_place)
+        return _Scaled(product(*nodes), math.prod(factor.scale for factor in factors))
 
     def _symbol(self, name: str) -> _Scaled:
         if name not in self.units and name not in self.ranks and name.startswith("'"):

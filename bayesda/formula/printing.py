@@ -42,8 +42,7 @@ class Text:
 
     def write(self, node: Node, least: Binding = Binding.LOGIC) -> str:
         """Write a tree, in brackets if it holds together less tightly than `least`."""
-        piece = self._piece(node)
-        return self.brackets.format(piece.text) if piece.binding < least else piece.text
+        return self._held(self._piece(node), least)
 
     def equation(self, name: str, side: Node) -> str:
         """Write ``name = side``."""

@@ -82,7 +82,7 @@ def _power(base: Any, exponent: Any) -> Any:
     """Raise to a power, in floating point where the exact number would take long, as 9^9^9."""
     front, rest = base.as_coeff_Mul()
     if exponent.is_Rational and front.is_Rational and abs(front) != 1:
-        small = max(abs(front.p), front.q) < (1e18 if exponent.q == 1 else 1000)
+        small = max(abs(front.p), front.q) < (1e18 if exponent.q == 1 else 20)
         if not small or exponent.q > 4 or abs(exponent) > MAX_POWER:
             size = float(sympy.Float(abs(front), 20) ** sympy.Float(float(exponent), 20))
             return exact(size) * (sympy.sign(front) * rest) ** exponent
