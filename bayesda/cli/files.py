@@ -77,6 +77,8 @@ def read_table(source: Any, arguments: Namespace, **more: Any) -> Table:
         constants=values.constants(arguments.constant),
         decimal=arguments.decimal,
         sheet=arguments.sheet,
+        header=arguments.header,
+        unit_row=arguments.unit_row,
         **more,
     )
 

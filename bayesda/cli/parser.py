@@ -81,12 +81,16 @@ def _reading(parser: ArgumentParser) -> _Options:
     )
     add.one("--decimal", "MARK", "the decimal mark, '.' or ',', where it is in doubt")
     add.one("--sheet", "NAME", "the sheet of a workbook")
+    add.one("--header", "LINE", "the line that holds the names, from 1", type=values.count)
+    add.one("--unit-row", "LINE", "the line that holds the units; 0 for none", type=values.whole)
     return add
 
 
 def _analysis(parser: ArgumentParser, *, regression: bool = True) -> None:
     """Add what every analysis has: reading, sampling and output."""
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")
+    parser.add_argument(
+        "file", nargs="?", metavar="FILE", help="a CSV, xlsx, Parquet, JSON or netCDF file, or -"
+    )
     add = _reading(parser)
     add.one("--example", "NAME", f"bundled data in place of FILE: {_EXAMPLES}")
     add.each("--derive", "NAME=EXPRESSION", "a new column, as in 'dT=T_wall - T_fluid'")

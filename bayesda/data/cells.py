@@ -2,26 +2,38 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bayesda.data.units import Unit, UnitError, is_quantity, parse_unit
+from bayesda.data.foreign import is_quantity, split_quantity
+from bayesda.data.units import Unit, UnitError, parse_unit
 from bayesda.errors import BayesdaError
 
 MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"}
     | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
-_GAPS = MISSING | {mark.upper() for mark in MISSING}
+_GAPS = sorted(MISSING | {mark.upper() for mark in MISSING})
+# "none" and "-" are fair names for a category, so among labels only plainer marks are gaps.
+_NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan")
 _SAMPLE = 200
+#: Drops invisible marks, and turns full-width characters into ASCII.
+PLAIN = {0xFEFF: None, 0x200B: None, 0xA0: 0x20} | {n + 0xFEE0: n for n in range(0x21, 0x7F)}
 _CELL = re.compile(
     r"'?(?P<side>[<>≤≥]=?)? ?(?P<sign>[-+]?)(?P<money>[$€£]?) ?"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}(?!\d)))*)"
-    r"(?:(?:[eED]| ?[x×*] ?10\^)(?P<power>[-+]?\d+))? ?(?P<unit>(?:[^\W\d_]|[%‰°$€£]).*|1/.+)?"
+    r"(?:(?:[eED]|d(?=[-+])| ?[x×*] ?10\^)(?P<power>[-+]?\d+))?"
+    r" ?(?P<unit>(?:[^\W\d_]|[%‰°$€£]).*|1/.+)?"
 )
+_PLUS_MINUS = re.compile(r"(\()?(.+?) ?(?:±|\+/?-) ?([\d.,][^()]*?)(?(1)\)(.*))")
+_CONCISE = re.compile(r"([-+]?\d+(?:[.,](\d*))?)\((\d+(?:[.,]\d+)?)\)(.*)")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # a decimal fraction, or thousands
 _SPELLING = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}(?:(?:{group}\d\d)*{group}\d{{3}})+)(?:[{mark}]\d*)?")
@@ -29,12 +41,43 @@ _SPELLING = {
 }
 
 
-def _match(cell: str) -> re.Match[str] | None:
-    if len(cell) > 100:
+@dataclass(frozen=True)
+class Style:
+    """How a source writes its cells."""
+
+    decimal: str | None  # the decimal mark that the user gave
+    usual: str | None  # the one that the source's cells prove
+    points: bool  # whether 1.234 is a decimal fraction if nothing shows the mark
+    dimensions: tuple[str, ...]
+    place: Callable[[int], str]  # names a row, for messages
+
+
+def split_error(cell: Any) -> tuple[Any, str | None]:
+    """Split ``12.3 ± 0.2`` or ``12.3(2)`` into two cells. Any other cell has no error."""
+    if not isinstance(cell, str) or len(cell) > 100:
+        return cell, None
+    text = " ".join(cell.replace("−", "-").split())
+    if match := _CONCISE.fullmatch(text):
+        value, decimals, error, rest = match.groups("")
+        if decimals and error.isdigit():
+            error = error.zfill(len(decimals) + 1)
+            error = error[: -len(decimals)] + value[-len(decimals) - 1] + error[-len(decimals) :]
+        return value + rest, error + rest
+    if match := _PLUS_MINUS.fullmatch(text):
+        _, value, error, rest = match.groups("")
+        first, second = _CELL.fullmatch(value), _CELL.fullmatch(error)
+        if first and second and not first["unit"] and second["unit"] not in (None, "%"):
+            value += f" {second['unit']}"
+        return value + rest, error + rest
+    return cell, None
+
+
+def _match(cell: Any) -> re.Match[str] | None:
+    if not isinstance(cell, str) or len(cell) > 100:
         return None
     if not cell.isascii():
-        cell = " ".join(cell.replace("−", "-").replace("–", "-").replace("\u200b", "").split())
-    return _CELL.fullmatch(cell.strip())
+        cell = " ".join(cell.translate(PLAIN).replace("−", "-").replace("–", "-").split())
+    return _CELL.fullmatch(cell.strip()) or _CELL.fullmatch(split_error(cell)[0])
 
 
 def is_missing(cell: Any) -> bool:
@@ -44,12 +87,17 @@ def is_missing(cell: Any) -> bool:
     return cell is None or cell is pd.NA or cell is pd.NaT or (np.isscalar(cell) and cell != cell)
 
 
-def is_number(cell: Any) -> bool:
-    """Whether a cell holds a number in any spelling, perhaps with a limit's sign or a unit."""
+def is_number(cell: Any, dimensions: tuple[str, ...] = ()) -> bool:
+    """Whether a cell holds a number, perhaps with a limit's sign, an error or a unit."""
     if not isinstance(cell, str):
-        return isinstance(cell, Real) or is_quantity(cell)
-    match = _match(cell)
-    return match is not None and bool(_marks(match["digits"])) and "[" not in cell
+        return is_quantity(cell) or isinstance(cell, Real | Decimal)
+    if not (match := _match(cell)) or not _marks(match["digits"]):
+        return cell.strip().lower() in ("inf", "-inf")
+    try:
+        _cell_unit(match, None, dimensions)
+    except UnitError as error:  # 2theta is a name
+        return error.ambiguous
+    return True
 
 
 def _marks(digits: str) -> str:
@@ -57,24 +105,27 @@ def _marks(digits: str) -> str:
     return "".join(mark for mark, spelling in _SPELLING.items() if spelling.fullmatch(digits))
 
 
-def decimal_mark(columns: Iterable[Sequence[Any]]) -> str | None:
+def decimal_mark(columns: Iterable[Any]) -> str | None:
     """The decimal mark that a sample of the cells proves to be in use, if there is just one."""
-    cells = (cell for column in columns for cell in _sample(column) if isinstance(cell, str))
-    marks = {_marks(match["digits"]) for match in map(_match, cells) if match} & {".", ","}
+    matches = (
+        _match(cell) for cells in columns if cells.dtype.kind in "OU" for cell in _sample(cells)
+    )
+    marks = {_marks(match["digits"]) for match in matches if match} & {".", ","}
     return marks.pop() if len(marks) == 1 else None
 
 
-def _sample(cells: Sequence[Any]) -> Sequence[Any]:
-    return cells[:: len(cells) // _SAMPLE + 1]
+def _sample(cells: Any) -> list[Any]:
+    return cells[:: len(cells) // _SAMPLE + 1].tolist()
 
 
-def as_text(cells: Iterable[Any]) -> np.ndarray:
+def as_text(cells: Any) -> np.ndarray:
     """Keep cells as labels, with None for an empty one."""
-    codes, levels = pd.factorize(pd.Series(cells, dtype=object))
-    labels = [label(level) for level in levels]
-    # "none" and "-" are fair names for a category, so only plainer marks count as gaps.
-    kept = [None if text in ("", "NA", "N/A", "#N/A", "NaN", "nan") else text for text in labels]
-    return np.array([*kept, None], dtype=object)[codes]
+    codes, levels = pd.Series(cells, dtype=getattr(cells, "dtype", object)).factorize()
+    labels = pd.Index(levels if levels.dtype == "str" else [*map(label, levels)], dtype="str")
+    if not labels.str.isascii().all():
+        labels = labels.str.normalize("NFC").str.translate(PLAIN)
+    labels = labels.str.strip()
+    return np.append(np.where(labels.isin(_NO_LABEL), np.array(None), labels), [None])[codes]
 
 
 def label(value: Any) -> str:
@@ -84,65 +135,46 @@ def label(value: Any) -> str:
     return str(value).strip()
 
 
-def _plain(cells: Sequence[Any], mark: str | None) -> np.ndarray | None:
-    """Convert a column of bare numbers and blanks at once; None if it holds anything else."""
-    if mark is None:
-        return None
+def plain_numbers(cells: Any, style: Style) -> np.ndarray | None:
+    """Convert a column of bare numbers and gaps at once; None if it holds anything else."""
+    mark = style.decimal or style.usual or ("." if style.points else None)
     try:
-        text = "\0".join(cells)
-        if "_" in text or (mark == "," and "." in text):
+        text = pa.array(cells, pa.large_string(), from_pandas=True)
+        if mark != "." and pc.any(pc.match_substring(text, ".")).as_py():
             return None
-        parts = text.replace(",", ".").split("\0") if mark == "," else cells
-        return np.array(["nan" if part in _GAPS else part for part in parts], dtype=float).reshape(
-            len(cells)
-        )
-    except (TypeError, ValueError):
+        if mark == ",":
+            text = pc.replace_substring(text, ",", ".")
+        text = pc.ascii_trim_whitespace(text)
+        text = pc.if_else(pc.is_in(text, pa.array(_GAPS)), None, text)
+        pc.cast(text[:_SAMPLE], pa.float64())  # failing is slow, so fail early
+        return np.array(pc.cast(text, pa.float64()))
+    except (pa.ArrowException, UnicodeError):
         return None
+
+
+def holds_labels(cells: Any, unit: Unit | None, style: Style) -> bool:
+    """Whether a column is one of labels: it has no unit, and few of its cells are numbers."""
+    sample = [cell for cell in _sample(cells) if not is_missing(cell)]
+    numbers = sum(is_number(cell, style.dimensions) for cell in sample)
+    return not (unit and unit.text not in ("", "-")) and 2 * numbers < len(sample)
 
 
 def read_cells(
-    cells: Sequence[Any],
-    name: str,
-    unit: Unit | None,
-    *,
-    decimal: str | None,
-    usual: str | None,
-    points: bool,
-    dimensions: tuple[str, ...],
-    place: Callable[[int], str],
-) -> tuple[np.ndarray, Unit | None]:
-    """Read a column of cells as numbers, if that is what it holds.
+    cells: Sequence[Any], name: str, unit: Unit | None, style: Style
+) -> tuple[np.ndarray, Unit]:
+    """Read a column of numbers in any spelling, given the unit that its source states, if any.
 
-    Parameters
-    ----------
-    unit
-        The column's unit, if the source states one.
-    decimal, usual
-        The decimal mark that the user gave, and the one that the rest of the source uses.
-    points
-        Whether 1.234 is a decimal fraction if nothing shows the mark.
-    place
-        Names a row by its position, for messages.
-
-    Returns
-    -------
-    values, unit
-        Floats and their unit (an empty one if none is stated), or labels and None. A column of
-        numbers in which some cells are limits or are unreadable stays text, but has a unit.
+    Returns floats and their unit, which is an empty one if none is stated. A column in which some
+    cells are limits or are unreadable stays text.
     """
-    if (values := _plain(cells, decimal or usual or ("." if points else None))) is not None:
-        return values, unit or Unit()
-    sample = [cell for cell in _sample(cells) if not is_missing(cell)]
-    if not (unit and unit.text != "-") and 2 * sum(map(is_number, sample)) < len(sample):
-        return as_text(cells), None
-
-    matches = [_match(cell) if isinstance(cell, str) else None for cell in cells]
+    decimal, usual, place = style.decimal, style.usual, style.place
+    matches = list(map(_match, cells))
     proven = {_marks(digits) for digits in {match["digits"] for match in matches if match}}
     proven &= {".", ","}
     mark = decimal or (usual if not proven else min(proven) if len(proven) == 1 else None)
     # Whether 1.234 and 1,234 can be read. A stray 8,3 among points must not make 1.234 thousands.
     settled = {
-        ".": mark == "." or mark == usual == "," or (points and not mark and len(proven) < 2),
+        ".": mark == "." or mark == usual == "," or (style.points and not mark and len(proven) < 2),
         ",": mark is not None,
     }
     values = np.full(len(cells), np.nan)
@@ -158,7 +190,7 @@ def read_cells(
                     "thousands. Say which mark is the decimal one with decimal='.' or decimal=','."
                 )
             try:
-                own = _cell_unit(match, unit, dimensions)
+                own = _cell_unit(match, unit, style.dimensions)
             except UnitError:
                 unread[row] = cell.strip()
                 continue
@@ -166,7 +198,8 @@ def read_cells(
             if match["side"]:
                 sides[row] = "<" if match["side"][0] in "<≤" else ">"
         elif is_quantity(cell):
-            values[row], own = cell.magnitude, parse_unit(cell.units, dimensions)
+            values[row], carried = split_quantity(cell)
+            own = parse_unit(carried, style.dimensions)
         elif not is_missing(cell):
             try:
                 values[row] = float(cell if not isinstance(cell, str) else "")
@@ -175,8 +208,6 @@ def read_cells(
         if own:
             by_unit.setdefault(own, []).append(row)
 
-    if unit is None and 2 * len(unread) > len(unread) + np.isfinite(values).sum():
-        return as_text(cells), None
     if unit is None and by_unit:
         unit = next(iter(by_unit))
         bare = np.isfinite(values)
@@ -192,7 +223,7 @@ def read_cells(
     if not sides and not unread:
         return values, unit
     texts = [sides.get(row, "") + label(value) for row, value in enumerate(values)]
-    return as_text(unread.get(row, text) for row, text in enumerate(texts)), unit
+    return as_text([unread.get(row, text) for row, text in enumerate(texts)]), unit
 
 
 def _value(match: re.Match[str], mark: str) -> float:

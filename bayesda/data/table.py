@@ -16,6 +16,10 @@ _ROUNDING = 1e-12  # relative spread that arithmetic alone can leave in a consta
 _LISTED = 8
 
 
+def _plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
 @dataclass(frozen=True)
 class Constant:
     """A quantity that is the same in every row, with its value in its own unit."""
@@ -64,7 +68,7 @@ class Table:
         The base dimensions that the user declared.
     errors
         For each column whose standard errors the source gives, the column that holds them. That
-        one has the same dimension, or is in % for relative errors.
+        one has the same dimension; if it is in %, the errors are relative.
     """
 
     columns: Mapping[str, np.ndarray]
@@ -98,7 +102,7 @@ class Table:
     def __repr__(self) -> str:
         frame = self.frame.rename(columns=self.header).set_axis(self.rows)
         constants = [f"{name} = {constant}" for name, constant in self.constants.items()]
-        title = f"Table of {len(self):,} row{'s' * (len(self) != 1)}"
+        title = f"Table of {len(self):,} {_plural('row', len(self))}"
         return "\n".join([title, frame.to_string(max_rows=10), *constants, *self.notes])
 
     @property
@@ -130,7 +134,7 @@ class Table:
         close = difflib.get_close_matches(wanted.partition("[")[0].strip(), folded, n=2)
         close = close or [other for other in folded if other.startswith(wanted + " ")][:2]
         hint = f" Did you mean {' or '.join(repr(folded[c]) for c in close)}?" if close else ""
-        listed = ", ".join(map(repr, known[:40])) + ", ..." * (len(known) > 40)
+        listed = ", ".join(map(repr, known[:40])) + (", ..." if len(known) > 40 else "")
         raise BayesdaError(
             f"There is no column or constant {name!r}.{hint} The data have {listed}."
         )
@@ -206,7 +210,7 @@ class Table:
             raise BayesdaError(f"Every row lacks a value of {listed}. Leave out the empty columns.")
         count = int(missing.sum())
         warn(
-            f"Left out {count:,} row{'s' * (count > 1)} with no finite value of {listed}: "
+            f"Left out {count:,} {_plural('row', count)} with no finite value of {listed}: "
             f"{self.describe_rows(missing)}."
         )
         return self.take(~missing)
@@ -216,7 +220,7 @@ class Table:
         positions = np.atleast_1d(positions)
         numbers = self.rows if self.lines is None else self.lines
         numbers = numbers[positions if positions.size else []]
-        noun = ("row" if self.lines is None else "line") + "s" * (len(numbers) != 1)
+        noun = _plural("row" if self.lines is None else "line", len(numbers))
         more = f" and {len(numbers) - _LISTED:,} more" if len(numbers) > _LISTED else ""
         return f"{noun} {', '.join(map(str, numbers[:_LISTED]))}{more}"
 

@@ -2,16 +2,16 @@
 
 import math
 import re
-import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesda.data import symbols
+from bayesda.data import foreign, phrases, symbols
 from bayesda.data.dimension import Dimension, as_fraction
 from bayesda.errors import BayesdaError
 
@@ -35,6 +35,10 @@ class Unit:
         20 Hz, and `convert` puts 2π between rad/s and Hz.
     note
         How a doubtful spelling was understood; empty if there was no doubt.
+    gas_state
+        For a normal or standard volume of gas, the temperature at which it is counted.
+    fault
+        Why the column's unit is unknown, if it is. Its values then have no size in SI.
     """
 
     text: str = ""
@@ -45,6 +49,8 @@ class Unit:
     radians: Fraction = Fraction(0)
     turns: Fraction = Fraction(0)
     note: str = ""
+    gas_state: str = ""
+    fault: str = ""
 
     def __str__(self) -> str:
         return self.text
@@ -66,6 +72,8 @@ class Unit:
 
     def to_si(self, values: Any) -> Any:
         """Convert values in this unit to SI. They come back as they are if nothing changes."""
+        if self.fault:
+            raise BayesdaError(self.fault)
         if self.decibel:
             with np.errstate(over="ignore"):
                 values = np.power(10.0, values / 10)
@@ -88,6 +96,8 @@ class Unit:
         """Convert values to another unit of the same quantity, which `name` names in errors."""
         if self == target:
             return values
+        if self.fault:
+            raise BayesdaError(self.fault)
         start = f"{name} is in {self.text or 'no unit'}"
         wanted = target.text or "a plain number"
         if self.dimension != target.dimension:
@@ -100,67 +110,33 @@ class Unit:
                 f"{start}, but {wanted} is needed: one is a temperature and the other a "
                 f"temperature difference. Give it in {wanted}."
             )
+        if self.gas_state and target.gas_state and self.gas_state != target.gas_state:
+            raise BayesdaError(
+                f"{start}, which counts gas at {self.gas_state}, but {wanted} counts it at "
+                f"{target.gas_state}. Give it in {wanted}."
+            )
         si = self.to_si(values)
         if self.radians + self.turns == target.radians + target.turns:
             si = si * math.tau ** float(self.turns - target.turns)
         return target.from_si(si)
 
 
-_SUPERSCRIPTS = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"[−–—‐]", "-"),
-        (r"[⁄∕]|\bper\b", "/"),
-        (r"\*\*", "^"),
-        (r"[·⋅∙•×]", "*"),
-        (r"[\[{]", "("),
-        (r"[\]}]", ")"),
-        ("∆", "Δ"),
-        (r"(?:°|\b(?i:deg(?:rees?)?)[ ._]?) ?(?i:(c)(?:elsius)?|(f)(?:ahrenheit)?|([kr]))\b",
-         lambda match: " deg" + "".join(filter(None, match.groups())).upper()),
-        (r"\boC\b", "degC"),
-        (r"(?:\bdelta[ _]*|Δ ?)(?:deg)?([CF])\b", r"delta_deg\1"),
-        (r"(?:\bdelta[ _]*|Δ ?)(?:deg)?K\b", "K"),
-        (r"\b(mm|cm|m|in|ft)\.?[ _]?(?:H2O|Aq|(?i:w\.?[cg]\b\.?))", r"(\1 Aq)"),
-        (r"\b(?:square |sq[. ]*+)([a-z]+)", r"\1^2"),
-        (r"\b(?:cu[. ]|cubic) ?([a-z]+)", r"\1^3"),
-        (r"\b(?:wt|vol|mol|at|mass)\.? ?-?%|% ?(?:RH|wt|vol|w/w|v/v)\b", "%"),
-        (r"\b(psi|bar|kPa|MPa) ?\(([ag])\)", r"\1\2"),
-        (r"^dB ?\(?(?:[ACZ]|SPL)\)?$|^decibel$", "dB"),
-        (r"√ ?(\w+)|\bsqrt\((\w+)\)", r" \1\2^0.5"),
-        (r"^[x*] ?(?=10)", ""),
-    ]
-]  # fmt: skip
 _DECIMAL = r"\d+(?:\.\d+)?"
-_FRACTION = rf"[-+]?{_DECIMAL}(?:/[1-9]\d*(?![\w.]))?"
+_SIGNED = rf"[-+]?{_DECIMAL}"
+_OVER = r"(?:/[2-9](?![\w.]))?"  # m1/3 is a cube root, but m3/100 km is a ratio
 _WORD = re.compile(r"g_?0\b|[%‰°$€£]|[^\W\d]+")
 _NUMBER = re.compile(rf"{_DECIMAL}(?:[eE][-+]?\d{{1,3}})?")
-_POWER = re.compile(rf" ?\^ ?(?:\( ?({_FRACTION}) ?\)|({_FRACTION}))|(-?{_DECIMAL})")
+_POWER = re.compile(
+    rf" ?\^ ?(?:\( ?({_SIGNED}(?:/[1-9]\d*)?) ?\)|({_SIGNED}{_OVER}))|(-?{_DECIMAL}{_OVER})"
+)
 _SEPARATORS = re.compile(r"(?:[ *]|[.-](?!\d))*")
-
-# Whole units that do not mean what their parts say: factors -> (meaning, or None; the choices).
-_IDIOMS = {
-    "lb^1 in^-2": ("lbf/in2", "pounds of force per square inch"),
-    "kg^1 cm^-2": ("kgf/cm2", "kilograms of force per square centimetre"),
-    "ft^1 lb^1": ("ft lbf", "foot pounds of force"),
-    "lb^1 ft^1": ("ft lbf", "foot pounds of force"),
-    "in^1 lb^1": ("in lbf", "inch pounds of force"),
-    "lb^1 in^1": ("in lbf", "inch pounds of force"),
-    "W^1 mK^-1": ("W/(m K)", "W/(m K)"),
-    "mW^1 mK^-1": ("mW/(m K)", "mW/(m K)"),
-    "kW^1 mK^-1": ("kW/(m K)", "kW/(m K)"),
-    "kg^1 ms^-1": (None, "kg/(m s), kg m/s or kg/millisecond"),
-    "kg^1 ms^-2": (None, "kg/(m s^2) or kg m/s^2"),
-    "ms^-1": (None, "m/s or 1/millisecond"),
-    "ms^-2": (None, "m/s^2 or 1/millisecond^2"),
-    "lb^1 ft^-2": (None, "lbf/ft^2 (a pressure) or lbm/ft^2"),
-}
-_GAUGE = {"psig": "psi", "barg": "bar", "mbarg": "mbar", "kpag": "kPa", "mpag": "MPa"}
 _DECIBELS = {"dB": "", "dBm": "mW", "dBW": "W"}
 _ZEROS = {"delta_degC": 273.15, "delta_degF": 459.67 * 5 / 9}
 
-type _Factors = list[tuple[str | float, Fraction]]
+
+class _Factor(NamedTuple):
+    base: str | float
+    power: Fraction
 
 
 class UnitError(BayesdaError):
@@ -175,17 +151,9 @@ def _ambiguous(word: str, choices: str) -> UnitError:
     return error
 
 
-def _normalise(text: str) -> str:
-    text = _SUPERSCRIPTS.sub(r"^\g<0>", text.replace("º", "°").replace("˚", "°"))
-    text = " ".join(unicodedata.normalize("NFKC", text).split())
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
-    return text.strip()
-
-
-def _split(text: str, position: int = 0, depth: int = 0) -> tuple[_Factors, int]:
+def _split(text: str, position: int = 0, depth: int = 0) -> tuple[list[_Factor], int]:
     """Read factors up to the closing bracket. Everything after a slash is the denominator."""
-    factors: _Factors = []
+    factors: list[_Factor] = []
     sign, dangling = 1, False
     while True:
         position = _SEPARATORS.match(text, position).end()  # type: ignore[union-attr]
@@ -197,33 +165,29 @@ def _split(text: str, position: int = 0, depth: int = 0) -> tuple[_Factors, int]
         if mark == "/" and not dangling:
             sign, dangling, position = -1, True, position + 1
             continue
-        inner: _Factors
         if mark == "(" and depth < MAX_NESTING:
             inner, position = _split(text, position + 1, depth + 1)
         elif word := _WORD.match(text, position):
-            inner, position = [(word[0].replace("g_0", "g0"), Fraction(1))], word.end()
+            inner, position = [_Factor(word[0].replace("g_0", "g0"), Fraction(1))], word.end()
         elif (number := _NUMBER.match(text, position)) and (dangling or not factors):
-            inner, position = [(float(number[0]), Fraction(1))], number.end()
+            inner, position = [_Factor(float(number[0]), Fraction(1))], number.end()
         else:
             raise UnitError(f"{text[position:]!r} is not understood. Write it like kg/(m s^2).")
         power = Fraction(1)
         if raised := _POWER.match(text, position):
             top, _, bottom = "".join(filter(None, raised.groups())).partition("/")
             power, position = as_fraction(top) / int(bottom or 1), raised.end()
-        if len(inner) == 1 and mark != "(" and (pair := _run_together(inner[0][0])):
-            factors.append((pair[0], Fraction(sign)))  # in kgm-3, the power is the metre's alone
-            inner = [(pair[1], Fraction(1))]
-        factors += [(base, own * power * sign) for base, own in inner]
+        if sign < 0 and power < 0:
+            raise UnitError("it has both a slash and a negative power. Keep one of them.")
+        pairs = symbols.RUN_TOGETHER | symbols.RATIOS if power < 0 else symbols.RUN_TOGETHER
+        if mark != "(" and (pair := pairs.get(str(inner[0].base))):
+            factors.append(_Factor(pair[0], Fraction(sign)))  # in kgm-3, the power is the metre's
+            inner = [_Factor(pair[1], Fraction(1))]
+        factors += [_Factor(base, own * power * sign) for base, own in inner]
         dangling = False
 
 
-def _run_together(word: str | float) -> tuple[str, str] | None:
-    if not isinstance(word, str) or word in symbols.DEFINITIONS or word in symbols.AMBIGUOUS:
-        return None
-    return None if word.lower() in symbols.SPELLINGS else symbols.RUN_TOGETHER.get(word)
-
-
-def _multiply(factors: _Factors, dimensions: tuple[str, ...]) -> Unit:
+def _multiply(factors: list[_Factor], dimensions: tuple[str, ...]) -> Unit:
     product = Unit()
     for base, power in factors:
         if abs(power) > MAX_POWER:
@@ -237,6 +201,7 @@ def _multiply(factors: _Factors, dimensions: tuple[str, ...]) -> Unit:
             radians=product.radians + unit.radians * power,
             turns=product.turns + unit.turns * power,
             note=product.note or unit.note,
+            gas_state=product.gas_state or unit.gas_state,
         )
     if not 0 < product.scale < math.inf:
         raise UnitError("its size is zero or beyond floating-point numbers.")
@@ -244,7 +209,7 @@ def _multiply(factors: _Factors, dimensions: tuple[str, ...]) -> Unit:
 
 
 def _defined(size: float, text: str) -> Unit:
-    return _multiply([(float(size), Fraction(1)), *_split(text)[0]], ())
+    return _multiply([_Factor(float(size), Fraction(1)), *_split(text)[0]], ())
 
 
 @lru_cache(maxsize=1024)
@@ -259,6 +224,9 @@ def _word(word: str, dimensions: tuple[str, ...]) -> Unit:
         return Unit(turns=Fraction(1))
     if word in symbols.AMBIGUOUS:
         raise _ambiguous(word, symbols.AMBIGUOUS[word])
+    if state := symbols.GAS_STATES.get(word):
+        note = "a volume of gas at its reference state, not at the actual pressure and temperature"
+        return replace(_defined(*symbols.DEFINITIONS[word]), gas_state=state, note=note)
     if word in symbols.DEFINITIONS:
         return _defined(*symbols.DEFINITIONS[word])
     if word in symbols.ASSUMED:
@@ -285,17 +253,25 @@ def _interpret(text: str, dimensions: tuple[str, ...]) -> Unit:
     if text in _DECIBELS:
         note = "decibels are a logarithm already, so the law is for the ratio 10^(dB/10)"
         return replace(_defined(1, _DECIBELS[text]), decibel=True, note=note)
-    if text.lower() in _GAUGE:
+    if text.endswith(" gauge"):
         note = "a gauge pressure, made absolute by adding 101.325 kPa"
-        return replace(_defined(1, _GAUGE[text.lower()]), offset=symbols.ATMOSPHERE, note=note)
+        unit = _interpret(text.removesuffix(" gauge"), dimensions)
+        return replace(unit, offset=symbols.ATMOSPHERE, note=note)
     factors = _split(text)[0]
-    if idiom := _IDIOMS.get(" ".join(f"{base}^{power}" for base, power in factors)):
-        if idiom[0] is None:
-            raise _ambiguous(text, idiom[1])
-        return replace(_defined(1, idiom[0]), note=f"read as {idiom[1]}")
+    written, note = " ".join(f"{base}^{power}" for base, power in factors), ""
+    for pattern, meaning, said in phrases.IDIOMS:
+        if re.search(pattern, written):
+            written, note = re.sub(pattern, meaning, written), f"read as {said}"
+    for pattern, choices in phrases.UNCLEAR.items():
+        if re.search(pattern, written):
+            raise _ambiguous(text, choices)
+    if note:
+        parts = (part.partition("^") for part in written.split())
+        factors = [_Factor(float(b) if b[0].isdigit() else b, Fraction(p)) for b, _, p in parts]
+        return replace(_multiply(factors, dimensions), note=note)
     unit = _multiply(factors, dimensions)
-    if len(factors) == 1 and factors[0][1] == 1:
-        word = str(factors[0][0])
+    if len(factors) == 1 and factors[0].power == 1:
+        word = str(factors[0].base)
         step = symbols.SPELLINGS.get(word.lower(), word)
         if step in _ZEROS and word.startswith("delta"):
             return replace(unit, note="a temperature difference")
@@ -310,7 +286,7 @@ def _interpret(text: str, dimensions: tuple[str, ...]) -> Unit:
 @lru_cache(maxsize=1024)
 def _parse(text: str, dimensions: tuple[str, ...]) -> Unit:
     try:
-        return replace(_interpret(_normalise(text), dimensions), text=text)
+        return replace(_interpret(phrases.normalise(text), dimensions), text=text)
     except UnitError as error:
         error.args = (f"Cannot read the unit {text!r}: {error}",)
         raise
@@ -322,7 +298,7 @@ def parse_unit(text: Any, dimensions: tuple[str, ...] = ()) -> Unit:
     Parameters
     ----------
     text
-        Such as ``"kg/m3"``, ``"W/m K"`` or ``"Pa s^0.7"``; or a Pint unit.
+        Such as ``"kg/m3"``, ``"W/m K"`` or ``"Pa s^0.7"``; or a unit of Pint, astropy or unyt.
     dimensions
         Words that are base dimensions of their own, such as ``("sheep",)``.
 
@@ -333,10 +309,10 @@ def parse_unit(text: Any, dimensions: tuple[str, ...] = ()) -> Unit:
     """
     if isinstance(text, Unit):
         return text
-    if type(text).__module__.startswith("pint") and hasattr(text, "dimensionality"):
-        return _from_pint(text, dimensions)
     if not isinstance(text, str):
-        raise UnitError(f"A unit must be text such as 'm/s', not {text!r}.")
+        if foreign.is_quantity(text) or not (meaning := foreign.meaning(text)):
+            raise UnitError(f"A unit must be text such as 'm/s', not {text!r}.")
+        return _from_meaning(meaning, tuple(dimensions))
     if len(text) > MAX_UNIT_LENGTH:
         raise UnitError(
             f"The unit {text[:20]!r}... has {len(text):,} characters; the limit is "
@@ -345,30 +321,38 @@ def parse_unit(text: Any, dimensions: tuple[str, ...] = ()) -> Unit:
     return _parse(text.strip(), tuple(dimensions))
 
 
-def _from_pint(unit: Any, dimensions: tuple[str, ...]) -> Unit:
-    """Go by Pint's full names, and show its symbols wherever they mean the same here."""
-    full = parse_unit(format(unit, "C"), dimensions)
-    try:
-        short = parse_unit(format(unit, "~C") or "-", dimensions)
-    except UnitError:
-        return full
-    same = short.dimension == full.dimension and math.isclose(short.scale, full.scale)
-    return short if same else full
-
-
-def is_quantity(value: Any) -> bool:
-    """Whether a value is a Pint quantity, without importing Pint."""
-    return hasattr(type(value), "magnitude") and hasattr(type(value), "units")
+def _from_meaning(meaning: foreign.Meaning, dimensions: tuple[str, ...]) -> Unit:
+    """Take another package's unit as it is meant there, spelt its way if that agrees here."""
+    bases = " ".join(f"{base}^({as_fraction(p)})" for base, p in meaning.powers.items() if p)
+    root = _parse(bases.replace("bit^", "count^"), (*dimensions, *meaning.own_bases))
+    zero, one, two = levels = root.scale * np.array(meaning.levels)
+    # Gaussian units have half powers of the mass, and are taken for their counterparts in SI.
+    is_gaussian = root.dimension.get("mass", Fraction(0)).denominator == 2
+    for spelling in meaning.spellings:
+        with suppress(UnitError):
+            unit = _parse(spelling or "-", dimensions)
+            own = unit.to_si(np.arange(3.0)) - (unit.offset if "deg_" in bases else 0)
+            turned = own * math.tau ** float(unit.turns)
+            agrees = any(np.allclose(values, levels, 1e-6, 0) for values in (own, turned))
+            if agrees if unit.dimension == root.dimension else is_gaussian:
+                return unit
+    if zero or not math.isclose(two, 2 * one) or is_gaussian:
+        raise UnitError(f"Cannot use the unit {meaning.spellings[-1]!r}. Convert it to SI first.")
+    size = "" if math.isclose(one, 1, rel_tol=1e-12) else f"{one:.12g} "
+    text = f"{size}{root.dimension.si_unit}".strip() or "-"
+    return replace(root, text=text, scale=float(one), note=f"given as {meaning.spellings[-1]}")
 
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\d,.]) *(.*)", re.DOTALL)
 
 
 def parse_quantity(quantity: Any, dimensions: tuple[str, ...] = ()) -> tuple[float, Unit]:
-    """Split ``"1.25 kg/m^3"``, a plain number or a Pint quantity into its value and its unit."""
+    """Split ``"1.25 kg/m^3"``, a plain number or a quantity object into its value and its unit."""
     value, unit = math.nan, Unit()
-    if is_quantity(quantity) and np.ndim(quantity.magnitude) == 0:
-        value, unit = float(quantity.magnitude), parse_unit(quantity.units, dimensions)
+    if foreign.is_quantity(quantity):
+        number, own = foreign.split_quantity(quantity)
+        if np.ndim(number) == 0:
+            value, unit = float(number), parse_unit(own, dimensions)
     elif isinstance(quantity, Real):
         value = float(quantity)
     elif isinstance(quantity, str):

@@ -2,27 +2,40 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from functools import cache
+from itertools import islice, takewhile, zip_longest
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesda.data.cells import is_missing, is_number, label
 from bayesda.errors import BayesdaError, warn
+from bayesda.reading.grid import HEAD, Grid
 from bayesda.reading.headers import is_unit, split_header, tidy
 
-MAX_COLUMNS = 2_000
-HEAD = 200  # the header is looked for in this many rows
-
+_RUN = 50  # this many rows of data in a row show what the data are like
+_COMMENT = r"(?:#+|//|% )"
+_RULE = r"[-=_+*|:\s]{4,}"
 _SUMMARY = re.compile(
-    r"(?:sub-?|.{0,30} )?totals?(?:[ :(].{0,30})?|(?:sum|summe|gesamt|mean|average|avg|median"
-    r"|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?",
-    re.IGNORECASE,
+    r"(?i)(?:sub-?|.{0,30} )?totals?(?:[ :(].{0,30})?|(?:sum|summe|gesamt|mean|average|avg"
+    r"|median|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?"
 )
+# A quick test that passes the first cell of every row that may be no data.
+_ODD = r"(?i)^(?:$|[#%/]|[-=_+*|:]{2}|sum|gesamt|me[ad]|av|std|standard)|total"
+_ASK = "Give the line of the names with header=, and any line of units with unit_row=."
 
-type Row = Sequence[Any]
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says of a source's layout. `read` describes each."""
+
+    dimensions: tuple[str, ...] = ()
+    sheet: str | int | None = None
+    header: int | None = None
+    unit_row: int | None = None
 
 
 @dataclass
@@ -37,167 +50,274 @@ class Columns:
     notes: list[str] = field(default_factory=list)
 
 
-def _filled(row: Row) -> list[Any]:
-    return [cell for cell in row if not isinstance(cell, str) or cell.strip()]
+def _filled(row: Iterable[Any]) -> list[str]:
+    return [text for text in map(label, row) if text]
 
 
-def is_wordy(row: Row) -> bool:
-    """Whether a row has words and no numbers, as a header does."""
-    return not any(map(_is_value, row)) and not all(map(is_missing, row))
+def _uncommented(cell: Any) -> str:
+    return re.sub(r"^(?:#+|//|%(?= .*[\])]$))\s*(?=\S)", "", tidy(label(cell)))
 
 
-def _is_value(cell: Any) -> bool:
-    """Whether a cell is a measurement. ``2theta`` and ``1/T`` are names."""
-    if not is_number(cell):
-        return False
-    words = re.search(r"[^\W\d_]{2,}.*|[^\W\d_eE].*", cell) if isinstance(cell, str) else None
-    return not words or is_unit(words[0])
+def unit_text(cell: Any) -> str:
+    """Take a cell of a row of units out of its brackets."""
+    text = _uncommented(cell)
+    is_enclosed = re.fullmatch(r"\[.*\]|\([^()]*(?:\([^()]*\)[^()]*)*\)", text)
+    return text[1:-1].strip() if is_enclosed else text
 
 
-def _is_unit_row(names: Row, row: Row, below: Row, dimensions: tuple[str, ...]) -> bool:
-    """Judge a row by its cells that stand over numbers. Alone, 1 and - are data."""
-    if any(_is_value(cell) and label(cell) != "1" for cell in row):
-        return False
-    cells = [label(cell) for cell, under in zip(row, below, strict=False) if not is_wordy([under])]
-    cells = _filled(cells)
-    if set(cells) <= {"-", "1"} or len(_filled(names)) < len(cells) - 1:
-        return set(cells) == {"-"}
-    known = [cell[0] in "[(" or is_unit(cell, dimensions) for cell in cells if cell != "1"]
-    return 2 * sum(known) >= len(known)
+class _Top:
+    """The first rows of a grid, each judged by its cells in the columns that hold numbers."""
 
+    def __init__(self, grid: Grid, choices: Choices) -> None:
+        self.grid, self.choices = grid, choices
+        self.rows = grid.rows(slice(HEAD + max(choices.header or 0, choices.unit_row or 0)))
+        self.is_number = cache(lambda cell: is_number(cell, choices.dimensions))
+        # The last rows show which columns hold numbers, as no preamble can mislead there.
+        later = np.arange(len(self.rows), len(grid.lines))
+        ending = reversed(self.rows + grid.rows(later[-2 * _RUN :]))
+        sample = list(islice((row for row in ending if any(map(self.is_number, row))), _RUN))
+        numbers = np.array([list(map(self.is_number, row)) for row in sample], ndmin=2)
+        present = np.array([[not is_missing(cell) for cell in row] for row in sample], ndmin=2)
+        full = 2 * numbers.sum(axis=1) > numbers.sum(axis=1).max()
+        self.numeric = np.flatnonzero(2 * numbers[full].sum(0) > present[full].sum(0)).tolist()
+        self.width = int(np.sum(present[full].any(axis=0)))
 
-def _find_header(rows: list[Row], dimensions: tuple[str, ...]) -> tuple[int, bool]:
-    """Give the header's position, and whether a row of units follows it."""
-    head = rows[:HEAD]
-    sizes = [len(_filled(row)) for row in head]
-    numeric = [size for size, row in zip(sizes, head, strict=True) if not is_wordy(row)]
-    width = max(Counter(numeric or sizes).most_common(), key=lambda item: item[::-1])[0]
-    enough = max(min(width, 2), (width + 1) // 2)
-    # pandas leaves the first name blank, over its index.
-    named = [size + (row[0] == "") for size, row in zip(sizes, head, strict=True)]
-    wide = [at for at, row in enumerate(head) if named[at] >= enough and is_wordy(row)]
-    if not wide or 2 * sum(not is_wordy(row) for row in head[: wide[0]]) > len(numeric) + 8:
-        raise BayesdaError(
-            "Found no header row. Put a row of names above the numbers, as in: time [s],radius [m]"
-        )
+    def count(self, at: int) -> tuple[int, int]:
+        """Count the numbers and the words that a row has in the numeric columns."""
+        cells = [self.rows[at][c] for c in self.numeric if not is_missing(self.rows[at][c])]
+        numbers = sum(map(self.is_number, cells))
+        return numbers, len(cells) - numbers
 
-    def has_units(at: int) -> bool:
-        return at + 2 < len(head) and _is_unit_row(head[at], head[at + 1], head[at + 2], dimensions)
+    def size(self, at: int) -> int:
+        """Count a row's cells. pandas leaves the first name blank, over its index."""
+        return 1 + len(_filled(self.rows[at][1:]))
 
-    def starts_data(at: int) -> bool:
-        return not is_wordy(head[at]) and sizes[at] >= enough
+    def is_blank(self, at: int) -> bool:
+        return all(re.fullmatch(_RULE, cell) for cell in _filled(self.rows[at]))
 
-    # The data start at the first two full rows of numbers; one alone may be "Rig,4" in a preamble.
-    after = range(wide[0] + 1, len(head))
-    runs = (at for at in after if all(map(starts_data, range(at, min(at + 2, len(head))))))
-    first = next(runs, next(filter(starts_data, after), wide[0] + 1))
-    candidates = [at for at in wide if at < first and head[at] not in head[:at]]
-    for at in reversed(candidates):
-        if any(re.search(r"\S.*\[.*\]", label(cell)) for cell in head[at]):
-            return at, has_units(at)
-    at = candidates[-1]
-    if at - 1 in candidates and has_units(at - 1):
-        return at - 1, True
-    return at, has_units(at)
+    def is_comment(self, at: int) -> bool:
+        first = label(self.rows[at][0])
+        return bool(re.match(_COMMENT, first)) and first != "#" and not is_missing(first)
 
+    def is_units(self, at: int) -> bool:
+        """Whether most of a row's cells over the numbers are units. Alone, 1 and - are data."""
+        cells = _filled(self.rows[at][column] for column in self.numeric)
+        if set(cells) <= {"-", "1"} or any(self.is_number(c) and c != "1" for c in cells):
+            return set(cells) == {"-"} and len(cells) == len(self.numeric)
+        words = [cell for cell in cells if cell not in ("-", "1")]
+        known = [c[0] in "[(" or is_unit(unit_text(c), self.choices.dimensions) for c in words]
+        return 2 * sum(known) >= len(known)
 
-def _names(header: Row, above: Row) -> list[str]:
-    """Take the names, completing blank or repeated ones from the tier above."""
-    names = [tidy(label(cell)) for cell in header]
-    if names[0].startswith("#") and len(names[0]) > 1:
-        names[0] = names[0][1:].strip()
-    if len(_filled(above)) < 2 or not is_wordy(above):
-        return names
-    counts, group, joined = Counter(names), "", []
-    for name, upper in zip_longest(names, map(label, above), fillvalue=""):
-        group = upper or group
-        joined.append(upper if not name else f"{group} {name}" if counts[name] > 1 else name)
-    return joined
+    def stated_units(self, at: int) -> int:
+        """Count the names in a row that carry a unit."""
+        cells = [label(self.rows[at][column])[:300] for column in self.numeric]
+        plain = [cell for cell in cells if "[" not in cell and "]" not in cell]
+        bracketed = sum(bool(re.match(r"[^\[]+\[.*\]", cell)) for cell in cells)
+        return bracketed + sum(bool(split_header(c, self.choices.dimensions).unit) for c in plain)
 
+    def below(self, at: int) -> Iterator[int]:
+        """The rows under a row that are not blank."""
+        return (other for other in range(at + 1, len(self.rows)) if not self.is_blank(other))
 
-def _is_remark(row: Row, width: int) -> bool:
-    cells = _filled(row)
-    return width > 1 and len(cells) == 1 and is_wordy(cells)
+    def units_of(self, at: int) -> int | None:
+        """Find the row of units that belongs to a row of names."""
+        under = list(takewhile(self.is_units, islice(self.below(at), 2)))
+        # Of two such rows, the upper is names, such as "t, V", that only look like units.
+        return under[0] if len(under) == 1 and self.size(under[0]) <= self.size(at) + 1 else None
 
+    def doubt(self, positions: Iterable[int]) -> BayesdaError:
+        return BayesdaError(f"The header is in doubt: see {self.grid.show(positions)}. {_ASK}")
 
-def find_table(rows: list[Row], lines: list[int], dimensions: tuple[str, ...]) -> Columns:
-    """Pick the header and the data out of a file's rows, given each row's line number."""
-    kept = [at for at, row in enumerate(rows) if row and (str(row[0]).strip() or _filled(row))]
-    rows, lines = [rows[at] for at in kept], [lines[at] for at in kept]
-    if not rows:
-        raise BayesdaError("The file is empty. It needs a header row and rows of data.")
-    if max(map(len, rows)) > MAX_COLUMNS:
-        raise BayesdaError(f"The file has more than the limit of {MAX_COLUMNS:,} columns.")
-    top, has_units = _find_header(rows, dimensions)
-    header = rows[top]
-    names = _names(header, rows[top - 1] if top else [])
-    notes = [f"The header is on line {lines[top]}; the text above it is skipped."] if top else []
-    start, stop = top + 1 + has_units, len(rows)
-
-    width = len(_filled(header))
-    while stop > start and _is_remark(rows[stop - 1], width):
-        stop -= 1
-    if stop < len(rows):
-        notes.append(f"The text from line {lines[stop]} on is skipped.")
-    body = _data_rows(rows, lines, range(start, stop), rows[top:start], notes)
-    for at in body:
-        if len(rows[at]) > len(names) and _filled(rows[at][len(names) :]):
-            if all(len(rows[other]) == len(names) + 1 for other in body) and _counts(rows, body):
-                names.insert(0, "")  # R writes row names with no header
+    def find_names(self) -> int:
+        """Find the one row that could be the header, or that clearly outranks the others."""
+        if not self.numeric:
+            return max(self.below(-1), key=self.size)
+        candidates: list[int] = []
+        data, run = [], 0
+        for at in self.below(-1):
+            numbers, words = self.count(at)
+            is_units = bool(candidates) and at == self.units_of(candidates[-1])
+            run = run + 1 if numbers > words and not is_units and not self.is_comment(at) else 0
+            if run:
+                data.append(at)
+            elif words > numbers and not is_units and self._could_name(at, candidates):
+                candidates.append(at)
+            if run > _RUN and self.size(at) >= self.width:
                 break
+        candidates = [at for at in candidates if not data or at < data[-1]]
+        if not candidates:
+            shown = self.grid.show(islice(self.below(-1), 3))
             raise BayesdaError(
-                f"Line {lines[at]} has {len(rows[at])} cells, but the header has {len(names)}. "
-                "Name every column, and quote any cell that holds the separator."
+                f"Found no header row above the numbers: see {shown}. Add a row of names, as in "
+                "'time [s],radius [m]', or give its line with header=."
             )
-    short = [lines[at] for at in body if len(rows[at]) < width]
-    if short:
-        warn(f"Line {short[0]} has fewer cells than the header; the last ones count as missing.")
+        ranks = {at: self._rank(at) for at in candidates}
+        best = [at for at in candidates if ranks[at] == max(ranks.values())]
+        at = best[-1]
+        # Of names, descriptions and units, the descriptions would be taken for the names.
+        if at - 1 in ranks and self.size(at - 1) == self.size(at) and not self.stated_units(at):
+            best += [] if self.is_comment(at - 1) else [at - 1]
+        passed = [row for row in data if row < at and self.size(row) >= max(self.width, 3)]
+        if len(best) > 1 or len(passed) > 2:
+            raise self.doubt(sorted({*best, *passed[:2]}))
+        return at
 
-    cells: list[Row] = list(zip_longest(*(rows[at] for at in body), fillvalue=""))
-    cells += [("",) * len(body)] * (len(names) - len(cells))
-    units = [label(cell) for cell in rows[top + 1]] if has_units else []
-    units += [""] * len(names)
-    used = [at for at, name in enumerate(names) if name or _filled(cells[at])]
+    def _could_name(self, at: int, earlier: list[int]) -> bool:
+        is_setting = label(self.rows[at][0]).endswith((":", "="))
+        is_repeat = any(self.rows[at] == self.rows[other] for other in earlier)
+        is_wide = self.size(at) >= max(min(self.width, 2), (self.width + 1) // 2)
+        return is_wide and not is_setting and not is_repeat
+
+    def _rank(self, at: int) -> tuple[bool, int, bool, bool]:
+        """Rank by having units, by width, by being no comment, and by heading what follows."""
+        has_units = bool(self.stated_units(at)) or self.units_of(at) is not None
+        under = next(self.below(at), at)
+        stands_apart = under > at + 1 and not self.count(under)[0] and not self.is_units(under)
+        return has_units, min(self.size(at), self.width), not self.is_comment(at), not stands_apart
+
+    def position(self, option: str, line: int) -> int:
+        """Find the row on a line that the user gave."""
+        at = int(np.searchsorted(self.grid.lines, line, "right")) - 1
+        if line > self.grid.lines[-1] or self.is_blank(at):
+            raise BayesdaError(f"{option}={line} names an empty line. Lines count from 1.")
+        return at
+
+
+def find_table(grid: Grid, choices: Choices) -> Columns:
+    """Pick the header and the data out of a file's cells."""
+    top = _Top(grid, choices)
+    if next(top.below(-1), None) is None:
+        raise BayesdaError("The file is empty. It needs a header row and rows of data.")
+    names_at = top.position("header", choices.header) if choices.header else top.find_names()
+    units_at = top.units_of(names_at) if choices.unit_row is None else None
+    if choices.unit_row:
+        units_at = top.position("unit_row", choices.unit_row)
+    heading = [names_at] if units_at is None else [names_at, units_at]
+
+    notes = list(grid.notes)
+    if any(not top.is_blank(at) for at in range(min(heading))):
+        notes.append(f"The header is on line {grid.lines[names_at]}; the text above it is skipped.")
+    wordy = takewhile(lambda at: top.count(at)[1] and not top.count(at)[0], top.below(max(heading)))
+    if remarks := [at for at in wordy if not top.is_comment(at)]:
+        is_settled = choices.header or units_at or top.stated_units(names_at) == len(top.numeric)
+        if not is_settled or (not choices.header and any(map(top.is_units, remarks))):
+            raise top.doubt(heading + remarks)
+        notes.append(f"Skipped as remarks under the header: {grid.show(remarks)}.")
+    body = _data_rows(top, heading, max(heading + remarks) + 1, notes)
+
+    names = _names(top, names_at)
+    units = [] if units_at is None else list(map(unit_text, top.rows[units_at]))
+    is_unbroken = len(body) and body[-1] - body[0] == len(body) - 1  # then nothing is copied
+    frame = grid.cells.iloc[slice(body[0], body[-1] + 1) if is_unbroken else body]
+    cells = [column for _, column in frame.items()]
+    used = [at for at, name in enumerate(names) if name or _texts(cells[at]).any()]
+    is_wider = units_at is None and (grid.sizes[body] == grid.sizes[names_at] + 1).all()
+    if is_wider and _counts_rows(cells[0]) and not names[used[-1]]:  # as R writes row names
+        names = ["", *names[:-1]]
+    else:
+        _check_cells(grid, heading, body, {at: names[at] for at in used})
     return Columns(
         [names[at] or f"column {at + 1}" for at in used],
-        [cells[at] for at in used],
-        [_row_unit(units[at], names[at], cells[at], dimensions) for at in used],
-        np.array([lines[at] for at in body], dtype=np.int64),
-        notes=notes,
+        [cells[at].array if grid.delimiter else cells[at].to_numpy() for at in used],
+        [_row_unit(units[at], names[at], cells[at], top) if units else None for at in used],
+        grid.lines[body],
+        grid.delimiter != ";",
+        notes,
     )
 
 
-def _counts(rows: list[Row], body: list[int]) -> bool:
-    return all(str(rows[at][0]) == str(count) for count, at in enumerate(body, 1))
+def _texts(cells: pd.Series) -> pd.Series:
+    return cells.astype("str").str.strip()
 
 
-def _row_unit(text: str, name: str, cells: Row, dimensions: tuple[str, ...]) -> str | None:
+def _counts_rows(cells: pd.Series) -> bool:
+    return list(_texts(cells)) == [str(count + 1) for count in range(len(cells))]
+
+
+def _check_cells(grid: Grid, heading: list[int], body: np.ndarray, names: dict[int, str]) -> None:
+    """Refuse rows whose cells could stand under the wrong names."""
+    width, needed = grid.sizes[heading[0]], max(names, default=-1) + 1
+    rows = np.append(heading[1:], body).astype(int)
+    extra = grid.cells.iloc[:, width:needed].iloc[rows].apply(_texts)
+    long, short = rows[(extra != "").any(axis=1).to_numpy(bool)], rows[grid.sizes[rows] < needed]
+    # Spaces, or runs of tabs, do not show which of a row's cells is the blank one.
+    has_gaps = "" in list(names.values())[1:]
+    is_aligned = grid.delimiter == " " or (grid.delimiter == "\t" and has_gaps)
+    if len(wrong := long if len(long) or not is_aligned else short):
+        raise BayesdaError(
+            f"Line {grid.lines[wrong[0]]} has {grid.sizes[wrong[0]]} cells, but the header has "
+            f"{width}: see {grid.show([heading[0], wrong[0]])}. Name every column, write NA in a "
+            "blank cell, and quote any cell that holds the separator. If that is not the header, "
+            "give its line with header=."
+        )
+    if len(short := np.setdiff1d(short, heading)):
+        line = grid.lines[short[0]]
+        warn(f"Line {line} has fewer cells than the header; the last ones count as missing.")
+
+
+def _names(top: _Top, at: int) -> list[str]:
+    """Take the names, completing blank or repeated ones from the tier above."""
+    names = [_uncommented(top.rows[at][0]), *(tidy(label(cell)) for cell in top.rows[at][1:])]
+    tier = [label(cell) for cell in top.rows[at - 1][: top.grid.sizes[at]]] if at else []
+    if len(_filled(tier)) < 2 or top.count(at - 1)[0] or top.is_comment(at - 1):
+        return names
+    counts, group, joined = Counter(names), "", []
+    for name, upper in zip_longest(names, tier, fillvalue=""):
+        group = upper or group
+        joined.append(upper if not name else f"{group} {name}" if counts[name] > 1 else name)
+    return joined if len(set(joined)) > len(counts) else names
+
+
+def _row_unit(text: str, name: str, cells: pd.Series, top: _Top) -> str | None:
     """Take a cell of the row of units. Over a column of labels it is a caption, such as Units."""
-    if re.fullmatch(r"\[.*\]|\([^()]*(?:\([^()]*\)[^()]*)*\)", text):
-        text = text[1:-1].strip()
-    if not text or (len(cells) and not any(map(is_number, cells[:HEAD]))):
+    is_name = text == name and not is_unit(text)  # a name merged over both rows
+    if not text or is_name or not any(map(top.is_number, cells.iloc[:HEAD])):
         return None
-    return None if text == "-" and split_header(name, dimensions)[1] else text
+    return None if text == "-" and split_header(name, top.choices.dimensions).unit else text
 
 
-def _data_rows(
-    rows: list[Row], lines: list[int], span: range, heading: list[Row], notes: list[str]
-) -> list[int]:
-    """Leave out comments, repeats of the header, and totals."""
-    body, totals = [], []
-    for at in span:
-        row = rows[at]
-        first = _filled(row)[0] if row[0] == "" else row[0]
-        if isinstance(first, str) and not first[0].isdigit():
-            if row in heading or (first[0] == "#" and len(_filled(row)) == 1 and is_wordy(row)):
-                continue
-            if _SUMMARY.fullmatch(first.strip()):
-                totals.append(at)
-        body.append(at)
-    if 2 * len(totals) > len(body):
+def _data_rows(top: _Top, heading: list[int], start: int, notes: list[str]) -> np.ndarray:
+    """Leave out blank rows, comments, repeats of the header, totals and footnotes."""
+    grid = top.grid
+    leads = _texts(grid.cells[0])  # each row's first cell that is not blank
+    for column in grid.cells.columns[1:]:
+        if (blank := leads == "").sum() < _RUN:
+            break
+        leads = leads.mask(blank, _texts(grid.cells[column]))
+    repeats = [top.rows[at] for at in heading]
+    is_odd = (leads.str.contains(_ODD) | leads.isin(_filled(repeats[0] + repeats[-1]))).to_numpy()
+    kept = np.arange(len(leads)) >= start
+    odd, totals = np.flatnonzero(is_odd & kept), []
+    for at, row in zip(odd, grid.rows(odd), strict=True):
+        cells = [cell for cell in _filled(row) if not re.fullmatch(_RULE, cell)]
+        if not cells or row in repeats:
+            kept[at] = False
+        elif re.match(_COMMENT, cells[0]) and not is_missing(cells[0]):
+            # Among labels, "#3" is a label.
+            kept[at] = 0 not in top.numeric and any(top.is_number(row[c]) for c in top.numeric)
+        elif _SUMMARY.fullmatch(cells[0]):
+            totals.append(at)
+
+    body = np.flatnonzero(kept)
+    if footer := list(takewhile(lambda at: _is_footnote(top, at), body[::-1])):
+        notes.append(f"The text from line {grid.lines[footer[-1]]} on is skipped.")
+        body = body[: -len(footer)]
+    if any(cell.lower() == "total" for row in grid.rows(body[-1:]) for cell in _filled(row)):
+        totals.append(body[-1])
+    totals = sorted(set(totals) - set(footer))
+    if not totals or 2 * len(totals) > len(body):
         return body  # then "mean" is a label of the data
-    if totals:
-        listed = ", ".join(f"{lines[at]} ({label(_filled(rows[at])[0])!r})" for at in totals[:5])
-        notes.append(f"Left out as a summary of other rows: line {listed}.")
-        warn(notes[-1])
-    return sorted(set(body) - set(totals))
+    notes.append(f"Left out as a summary of other rows: {grid.show(totals)}.")
+    warn(notes[-1])
+    return body[~np.isin(body, totals)]
+
+
+def _is_footnote(top: _Top, at: int) -> bool:
+    """Whether a row has words in one place, and no measurement."""
+    [row] = top.grid.rows([at])
+    words = [cell for cell in _filled(row) if not is_missing(cell) and not top.is_number(cell)]
+    is_short = top.grid.sizes[at] < top.width
+    has_value = any(top.is_number(row[column]) for column in top.numeric)
+    if is_short and top.numeric[0] == 0:
+        return label(row[0]) in words
+    return top.width > 1 and bool(words) and (is_short or len(_filled(row)) == 1) and not has_value

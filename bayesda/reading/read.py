@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bayesda.data.cells import as_text, decimal_mark, label, read_cells
+from bayesda.data.cells import label
 from bayesda.data.dimension import BASES
 from bayesda.data.table import Constant, Lookup, Table
-from bayesda.data.units import Unit, parse_quantity, parse_unit
+from bayesda.data.units import Unit, parse_quantity
 from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.formula.arithmetic import is_truth
 from bayesda.formula.expression import Expression
+from bayesda.reading.columns import interpret, spread_unit
 from bayesda.reading.headers import read_headers
-from bayesda.reading.layout import Columns
+from bayesda.reading.layout import Choices
 from bayesda.reading.sources import load_columns
 
 _NO_UNIT = "No unit is given, so taken as dimensionless: "
@@ -31,14 +33,17 @@ def read(
     dimensions: Iterable[str] = (),
     decimal: str | None = None,
     sheet: str | int | None = None,
+    header: int | None = None,
+    unit_row: int | None = None,
 ) -> Table:
     """Read measurements with their units.
 
     Parameters
     ----------
     source
-        A path (CSV, TSV, xlsx, Parquet), a DataFrame, an xarray Dataset, a dict of arrays or
-        Pint quantities, or a Table. Headers are ``name [unit]`` or ``name (unit)``.
+        A path (delimited text, xlsx, Parquet, JSON or netCDF, perhaps compressed; ``"-"`` is
+        standard input), a pandas, Polars or Arrow table, an xarray Dataset, a dict of arrays or
+        quantities, or a Table. Headers are ``name [unit]`` or ``name (unit)``.
     units
         Units by column. They replace the source's; the numbers are not converted.
     constants
@@ -54,6 +59,9 @@ def read(
         ``"."`` or ``","``, for a file whose numbers leave the decimal mark in doubt.
     sheet
         The name or position of a workbook's sheet, if several hold data.
+    header, unit_row
+        The lines of a file, from 1, that hold the names and the units, where its layout is in
+        doubt. ``unit_row=0`` says that there is no row of units.
 
     Examples
     --------
@@ -67,6 +75,9 @@ def read(
     )
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
+    for option, line, least in (("header", header, 1), ("unit_row", unit_row, 0)):
+        if line is not None and (not isinstance(line, Integral) or line < least):
+            raise BayesdaError(f"{option} must be a line's number, counted from 1, not {line!r}.")
     declared = _declared(dimensions)
     if isinstance(source, Table):
         if not (units or constants or derive or declared or where is not None):
@@ -74,14 +85,14 @@ def read(
         table = replace(source, dimensions=tuple(dict.fromkeys(source.dimensions + declared)))
         table = _relabel(table, units)
     else:
-        table = _interpret(load_columns(source, sheet, declared), units, declared, decimal)
-        table = _without_sum(table)
+        raw = load_columns(source, Choices(declared, sheet, header, unit_row))
+        table = interpret(raw, units, declared, decimal)
     if not len(table):
         raise BayesdaError("The data have no rows. Add rows of measurements under the header.")
-    for header, value in constants.items():
-        table = _add_constant(table, header, value)
-    for header, text in derive.items():
-        name, unit = _new_name(table, header, "derived column")
+    for key, value in constants.items():
+        table = _add_constant(table, key, value)
+    for key, text in derive.items():
+        name, unit = _new_name(table, key, "derived column")
         table = _derive(table, name, Expression(text).text, unit)
         table = replace(table, notes=(*table.notes, f"{table.header(name)} = {text}"))
     if where is not None:
@@ -107,56 +118,6 @@ def _declared(dimensions: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def _interpret(
-    raw: Columns, given: Mapping[str, Any], dimensions: tuple[str, ...], decimal: str | None
-) -> Table:
-    """Turn raw columns into a table that shares no memory with them."""
-    if not raw.headers:
-        raise BayesdaError("The data have no columns. Give some, as in {'time [s]': [1, 2]}.")
-    rows = np.arange(len(raw.cells[0]))
-    empty = Table({}, {}, {}, rows, raw.lines, tuple(raw.notes), dimensions=dimensions)
-    columns, units = {}, {}
-    usual = decimal_mark(raw.cells)
-    headers = read_headers(raw.headers, raw.units, given, dimensions)
-    for (name, unit), cells in zip(headers, raw.cells, strict=True):
-        kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
-        if kind in "iufb":
-            columns[name], unit = cells.astype(float), unit or Unit()
-        elif kind == "m":
-            unit = unit or parse_unit("s")
-            seconds = cells / np.timedelta64(1, "s")
-            columns[name] = parse_unit("s").convert(seconds, unit, f"Column {name!r}")
-        elif kind == "M":
-            columns[name], unit = as_text(np.datetime_as_string(cells, unit="auto")), None
-        else:
-            columns[name], unit = read_cells(
-                cells.astype(str).tolist() if kind in "SUT" else cells,
-                name,
-                unit,
-                decimal=decimal,
-                usual=usual,
-                points=raw.points,
-                dimensions=dimensions,
-                place=empty.describe_rows,
-            )
-        if unit is not None:
-            units[name] = unit
-    return replace(empty, columns=columns, units=units)
-
-
-def _without_sum(table: Table) -> Table:
-    """Drop a file's last row if it is an unlabelled total of the others."""
-    if table.lines is None or len(table) < 5:
-        return table
-    columns = [c for c in table.columns.values() if c.dtype != object and np.isfinite(c[-1])]
-    sums = [c[-1] != 0 and np.isclose(np.nansum(c[:-1]), c[-1], 1e-6, 0) for c in columns]
-    if not sums or not all(sums) or (len(sums) == 1 and len(table) < 10):
-        return table
-    note = f"Left out as the total of the other rows: {table.describe_rows([-1])}."
-    warn(note)
-    return replace(table.take(slice(-1)), notes=(*table.notes, note))
-
-
 def _unit_note(table: Table, name: str) -> str:
     return f"{table.header(name)}: {table.units[name].note}."
 
@@ -164,7 +125,8 @@ def _unit_note(table: Table, name: str) -> str:
 def _with_unit_notes(table: Table) -> Table:
     notes = [note for note in table.notes if not note.startswith(_NO_UNIT)]
     notes += [_unit_note(table, name) for name, unit in table.units.items() if unit.note]
-    bare = [n for n, unit in table.units.items() if not unit.text and n not in table.recipes]
+    notes += [unit.fault for unit in table.units.values() if unit.fault]
+    bare = [n for n, unit in table.units.items() if unit == Unit() and n not in table.recipes]
     if bare:
         notes.append(f"{_NO_UNIT}{', '.join(bare)}.")
     return replace(table, notes=tuple(dict.fromkeys(notes)))
@@ -175,9 +137,12 @@ def _relabel(table: Table, units: Mapping[str, Any]) -> Table:
         table.require(name)
         if name not in table.numeric or name in table.recipes:
             raise BayesdaError(f"units= applies to measured numeric columns; {name!r} is not one.")
-        notes = tuple(note for note in table.notes if note != _unit_note(table, name))
-        unit = table.parse_unit(text or "-")
-        table = _replay(replace(table, units={**table.units, name: unit}, notes=notes), name)
+        old, unit = table.units[name], table.parse_unit(text or "-")
+        notes = tuple(n for n in table.notes if n not in (_unit_note(table, name), old.fault))
+        changed = {name: unit}
+        if (error := table.errors.get(name)) and table.units[error].text == spread_unit(old).text:
+            changed[error] = spread_unit(unit)
+        table = _replay(replace(table, units={**table.units, **changed}, notes=notes), name)
     return table
 
 
@@ -195,7 +160,7 @@ def _new_name(table: Table, header: str, kind: str) -> tuple[str, Unit | None]:
     [(name, unit)] = read_headers([str(header)], [None], {}, table.dimensions)
     if not name or name in table.columns or (name in table and kind != "constant"):
         raise BayesdaError(f"The {kind} {name!r} needs a name that no column has. Rename it.")
-    return name, unit
+    return name, None if unit and unit.fault else unit
 
 
 def _with_column(
@@ -288,8 +253,8 @@ def conform(reference: Table, source: Any, names: Iterable[str]) -> Table:
     """
     new = source
     if not isinstance(source, Table):
-        raw = load_columns(source, None, reference.dimensions)
-        new = _interpret(raw, {}, reference.dimensions, None)
+        raw = load_columns(source, Choices(reference.dimensions))
+        new = interpret(raw, {}, reference.dimensions, None)
     new = replace(new, dimensions=tuple(dict.fromkeys(reference.dimensions + new.dimensions)))
     done: set[str] = set()
 
@@ -330,7 +295,7 @@ def _in_unit(table: Table, name: str, target: Unit | None) -> Table:
         if unit is None or not unit.text:  # `si` names any cell that is not a number
             return replace(table, units={**table.units, name: target})
         values = unit.from_si(table.si(name))
-    if unit and unit.text:
+    if unit and (unit.text or unit.fault):
         values = unit.convert(values, target, f"The new {name!r}")
     if name in table.constants and len(table):
         return _with_constant(table, name, Constant(float(values[0]), target))

@@ -44,6 +44,8 @@ def _reason_to_skip(table: Table, name: str, response: str, alone: bool) -> str 
     values = table[name]
     if _derives_from(table, name, response):
         return f"it is derived from {response!r}"
+    if owner := next((other for other, error in table.errors.items() if error == name), None):
+        return f"it is the error of {owner!r}"
     if values.dtype == object:
         return None
     if np.isnan(values[0]) and np.isnan(values).all():
@@ -78,7 +80,7 @@ def _derives_from(table: Table, name: str, source: str) -> bool:
 
 def _identity(table: Table, response: str, names: list[str]) -> list[str]:
     """Find the columns of which the response is almost exactly a product of powers, or a sum."""
-    names = [name for name in names if table[name].dtype != object]
+    names = [name for name in names if table[name].dtype != object and not table.units[name].fault]
     if table[response].dtype == object or not names:
         return []
     sample = table.take(slice(None, None, len(table) // _SAMPLE + 1))

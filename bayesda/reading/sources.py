@@ -1,65 +1,118 @@
 """Get raw columns out of files and in-memory objects."""
 
-import csv
+import bz2
+import gzip
 import io
+import json
+import lzma
+import math
 import os
 import re
 import sys
-import warnings
 import zipfile
 from collections.abc import Mapping
-from itertools import islice
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bayesda.data.cells import is_missing, is_number, label
-from bayesda.data.units import is_quantity
+from bayesda.data.cells import is_missing, is_number
+from bayesda.data.foreign import is_quantity, split_quantity
 from bayesda.errors import BayesdaError
+from bayesda.reading import grid
 from bayesda.reading.headers import is_unit
-from bayesda.reading.layout import HEAD, Columns, Row, find_table, is_wordy
+from bayesda.reading.layout import Choices, Columns, find_table, unit_text
 
-MAX_FILE_BYTES = 250_000_000
-MAX_CELLS = 100_000_000
+MAX_FILE_BYTES = 1_000_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_SPACED_CELL = re.compile(
-    r'"[^"]*"|[^\s\[(]+(?: ?[\[(][^\])]{0,200}[\])])?|[\[(][^\])]{0,200}[\])]'
-)
+_ENCODINGS = ["utf-8", "windows-1252"]
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_FORMATS = {
+    "xlsx": rb"PK\x03\x04",
+    "Parquet": rb"PAR1",
+    "netCDF": rb"\x89HDF|CDF[\x01\x02]",
+    "JSON": rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"',
+}
 
 
-def load_columns(source: Any, sheet: str | int | None, dimensions: tuple[str, ...]) -> Columns:
-    """Get the columns of a path, a DataFrame, an xarray Dataset or a mapping."""
+def load_columns(source: Any, choices: Choices) -> Columns:
+    """Get the columns of a path, a table of another package, an xarray Dataset or a mapping."""
     if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source).expanduser(), sheet, dimensions)
-    if sheet is not None:
-        raise BayesdaError("sheet= applies only to an xlsx file.")
+        return _from_file(source, choices)
+    _refuse_layout(choices, "data in memory")
     if isinstance(source, pd.Series):
         source = source.to_frame()
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
-    if "xarray" in sys.modules and isinstance(source, sys.modules["xarray"].Dataset):
+    if _is_xarray(source, "Dataset"):
         return _from_dataset(source)
-    if isinstance(source, Mapping):
-        return _from_pairs([(str(name), values, None) for name, values in source.items()])
+    if isinstance(source, Mapping) or hasattr(source, "colnames"):  # the latter is astropy's
+        return _from_pairs(_aligned({str(name): source[name] for name in list(source.keys())}))
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
+        return _from_frame(pa.table(source).to_pandas())
     raise BayesdaError(
         f"Cannot read data from a {type(source).__name__}. Give a path, a DataFrame, an xarray "
         "Dataset, or a dict such as {'time [s]': [1, 2]}."
     )
 
 
-def _from_pairs(entries: list[tuple[str, Any, Any]]) -> Columns:
-    """Take (header, values, unit) triples, and broadcast the single values."""
-    columns = Columns([], [], [])
-    for header, values, unit in entries:
-        if isinstance(values, pd.Series) and hasattr(values.dtype, "units"):
-            values = values.array.quantity  # pint-pandas
-        if is_quantity(values):
-            values, unit = values.magnitude, values.units
-        columns.headers.append(header)
-        columns.cells.append(_as_array(header, values))
+def _refuse_layout(choices: Choices, kind: str) -> None:
+    if choices.sheet is not None:
+        raise BayesdaError(f"sheet= applies only to an xlsx file, not to {kind}.")
+    if kind != "text" and (choices.header or choices.unit_row):
+        raise BayesdaError(f"header= and unit_row= apply only to text and xlsx, not to {kind}.")
+
+
+def _is_xarray(value: Any, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("xarray"), kind, ()))
+
+
+class _Entry(NamedTuple):
+    header: str
+    values: Any
+    unit: Any = None
+
+
+def _aligned(columns: dict[str, Any]) -> list[_Entry]:
+    """Match the rows of labelled arrays by their labels, as pandas does."""
+    entries, indexes = [], {}
+    for header, values in columns.items():
+        unit = getattr(values, "attrs", {}).get("units")
+        if isinstance(values, pd.Series):
+            indexes[header] = values.index
+        elif _is_xarray(values, "DataArray"):
+            if values.ndim == 1 and values.dims[0] in values.indexes:
+                indexes[header] = values.indexes[values.dims[0]]
+            values = values.data
+        entries.append(_Entry(header, values, unit))
+    first, *others = indexes.values() or [pd.Index([])]
+    if all(first.equals(other) for other in others):
+        return entries
+    unlabelled = [e.header for e in entries if e.header not in indexes and np.ndim(e.values)]
+    if unlabelled or not all(
+        index.is_unique and index.isin(first).any() for index in indexes.values()
+    ):
+        raise BayesdaError(
+            f"The indexes of {', '.join(map(repr, indexes))} differ, and the rows cannot all be "
+            "matched by label. Give every column the same index, or pass plain arrays."
+        )
+    labels = first.append(others).unique()
+    for at, (header, values, unit) in enumerate(entries):
+        if header in indexes:
+            array, unit = _as_array(header, values, unit)
+            entries[at] = _Entry(header, pd.Series(array, indexes[header]).reindex(labels), unit)
+    return entries
+
+
+def _from_pairs(entries: list[_Entry]) -> Columns:
+    """Take columns of any kind of array, and broadcast the single values."""
+    columns = Columns([entry.header for entry in entries], [], [])
+    for entry in entries:
+        array, unit = _as_array(*entry)
+        columns.cells.append(array)
         columns.units.append(unit)
     lengths = {h: len(c) for h, c in zip(columns.headers, columns.cells, strict=True) if c.ndim}
     if len(set(lengths.values())) > 1:
@@ -70,22 +123,27 @@ def _from_pairs(entries: list[tuple[str, Any, Any]]) -> Columns:
     return columns
 
 
-def _as_array(header: str, values: Any) -> np.ndarray:
+def _as_array(header: str, values: Any, unit: Any) -> tuple[np.ndarray, Any]:
+    """Return a column as an array, and the unit that it carries or else `unit`."""
+    if isinstance(values, pd.Series) and hasattr(values.dtype, "units"):
+        values = values.array.quantity  # pint-pandas
+    if is_quantity(values):
+        values, unit = split_quantity(values)
     if isinstance(values, pd.Series | pd.Index):
         nullable = not isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb"
         array = values.to_numpy(float, na_value=np.nan) if nullable else values.to_numpy()
     elif isinstance(values, list | tuple) and not set(map(type, values)) <= {int, float}:
         array = np.fromiter(values, dtype=object, count=len(values))
-    elif np.ma.isMaskedArray(values):
+    elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
         gap: Any = np.nan if values.dtype.kind in "iuf" else None
-        array = np.where(values.mask, gap, values.data)
+        array = np.where(values.mask, gap, np.asarray(getattr(values, "unmasked", values)))
     else:
         array = np.asarray(values)
     first: Any = array.flat[0] if array.size else None
     nested = isinstance(first, list | tuple | set | Mapping) or np.ndim(first) > 0
     if array.ndim > 1 or array.dtype.kind in "cV" or nested:
         raise BayesdaError(f"Column {header!r} must hold one real number or label a row.")
-    return array
+    return array, unit
 
 
 def _from_frame(frame: pd.DataFrame) -> Columns:
@@ -93,188 +151,120 @@ def _from_frame(frame: pd.DataFrame) -> Columns:
         frame = frame.reset_index(allow_duplicates=True)
     units: list[str | None] = [None] * frame.shape[1]
     if len(frame) > 1:  # pandas reads a file's row of units as the first row of data
-        first, second = ([label(c) * (not is_missing(c)) for c in frame.iloc[at]] for at in (0, 1))
-        numeric = [is_number(cell) for cell in second]
-        over = [cell for cell, keep in zip(first, numeric, strict=True) if keep and cell]
-        if over and is_wordy(first) and all(is_unit(cell.strip("[]")) for cell in over):
-            units = [
-                c.strip("[]") if c and n else None for c, n in zip(first, numeric, strict=True)
-            ]
-            frame = frame.iloc[1:]
+        found = [
+            unit_text(top) if is_number(under) and not is_missing(top) else None
+            for top, under in zip(frame.iloc[0], frame.iloc[1], strict=True)
+        ]
+        if any(found) and all(is_unit(text) and not is_number(text) for text in found if text):
+            units, frame = found, frame.iloc[1:]
     entries = []
     for (header, values), unit in zip(frame.items(), units, strict=True):
         if isinstance(header, tuple):  # (name, unit), from header=[0, 1] or pint-pandas
             *names, unit = (re.sub(r"^Unnamed: .*|^No Unit$", "", str(part)) for part in header)
-            header, unit = " ".join(names), unit.strip("[] ") or None
-        entries.append((str(header), values, unit))
+            header, unit = " ".join(names), unit_text(unit) or None
+        entries.append(_Entry(str(header), values, unit))
     return _from_pairs(entries)
 
 
 def _from_dataset(dataset: Any) -> Columns:
-    """Make a row of each point of the grid. Coordinates are columns too."""
+    """Make a row of each point of the grid. Coordinates are columns too, but not their bounds."""
+    bounds = [variable.attrs.get("bounds", "") for variable in dataset.variables.values()]
+    dataset = dataset.drop_vars(bounds, errors="ignore")
     sizes = dict(dataset.sizes)
+    grid.check_size(math.prod(sizes.values()) * len(dataset.variables), grid.MAX_CELLS, "cells")
     entries = []
     for name, variable in dataset.variables.items():
         if variable.ndim:
             variable = variable.set_dims(sizes).transpose(*sizes)
         values = variable.data if is_quantity(variable.data) else variable.values
         values = values.reshape(-1) if variable.ndim else values
-        entries.append((str(name), values, variable.attrs.get("units")))
+        entries.append(_Entry(str(name), values, variable.attrs.get("units")))
     return _from_pairs(entries)
 
 
-def _check_size(path: Path, size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise BayesdaError(
-            f"{path} holds {size:,} {what}; the limit is {limit:,}. Load the columns that you need "
-            "yourself, and pass the DataFrame."
-        )
+def _read_all(stream: IO[bytes]) -> bytes:
+    """Read a stream in pieces, because a pipe or a compressed file does not tell its size."""
+    content = io.BytesIO()
+    while content.write(stream.read(1 << 20)):
+        grid.check_size(content.tell(), MAX_FILE_BYTES, "bytes")
+    return content.getvalue()
 
 
-def _from_file(path: Path, sheet: str | int | None, dimensions: tuple[str, ...]) -> Columns:
+def _from_file(path: str | os.PathLike[str], choices: Choices) -> Columns:
+    kind, name = "a file", "standard input" if path == "-" else repr(os.fspath(path)[:300])
     try:
-        _check_size(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        if isinstance(error, BayesdaError):
-            raise
-        reason = getattr(error, "strerror", error)
-        raise BayesdaError(f"Cannot open {str(path)[:300]!r}: {reason}. Check the path.") from None
-    _check_size(path, len(content), MAX_FILE_BYTES, "bytes")  # a pipe has no size beforehand
-    if content.startswith(b"PK\x03\x04"):
-        return _from_workbook(path, content, sheet, dimensions)
-    if sheet is not None:
-        raise BayesdaError(f"sheet= applies only to an xlsx file, which {path} is not.")
-    if content.startswith(b"PAR1"):
-        return _from_parquet(path, content)
-    return _from_text(path, content, dimensions)
-
-
-def _from_parquet(path: Path, content: bytes) -> Columns:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        _check_size(path, file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
-        frame = file.read().to_pandas()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise BayesdaError(f"Cannot read {path} as Parquet: {error} Save it again.") from None
-    return _from_frame(frame)
-
-
-def _from_workbook(
-    path: Path, content: bytes, sheet: str | int | None, dimensions: tuple[str, ...]
-) -> Columns:
-    sheets = _read_sheets(path, content)
-    if isinstance(sheet, int) and 0 <= sheet < len(sheets):
-        sheet = list(sheets)[sheet]
-    listed = ", ".join(map(repr, sheets))
-    if sheet is not None and sheet not in sheets:
-        raise BayesdaError(f"{path} has no sheet {sheet!r}. Its sheets are {listed}.")
-    if sheet is None:
-        # A cover or a page of notes has few numbers, or none.
-        counts = {
-            name: sum(any(map(is_number, row)) for row in rows[:HEAD])
-            for name, rows in sheets.items()
-        }
-        enough = max(1, min(3, max(counts.values())))
-        tables = [name for name, count in counts.items() if count >= enough] or list(sheets)[:1]
-        if len(tables) > 1:
-            raise BayesdaError(
-                f"{path} has data on several sheets: {', '.join(map(repr, tables))}. Choose one, "
-                f"as in sheet={tables[0]!r}."
-            )
-        sheet = tables[0]
-    rows = sheets[str(sheet)]
-    columns = find_table(rows, list(range(1, len(rows) + 1)), dimensions)
-    if len(sheets) > 1:
-        columns.notes.append(f"Read the sheet {sheet!r}, of {listed}.")
-    return columns
-
-
-def _read_sheets(path: Path, content: bytes) -> dict[str, list[Row]]:
-    import openpyxl
-
-    try:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        _check_size(path, unpacked, MAX_FILE_BYTES, "bytes unpacked")
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not used
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheets: dict[str, list[Row]] = {}
-            for page in book.worksheets:
-                page.reset_dimensions()  # some writers state the extent wrongly
-                rows = [list(map(_sheet_cell, row)) for row in page.iter_rows()]
-                width = max(map(len, rows), default=0)
-                _check_size(path, width * len(rows), MAX_CELLS, "cells")
-                sheets[page.title] = [row + [""] * (width - len(row)) for row in rows]
-            return sheets
-    except BayesdaError:
+        with (
+            nullcontext(sys.stdin.buffer)
+            if path == "-"
+            else Path(path).expanduser().open("rb") as file
+        ):
+            content = _read_all(file)
+        for start, module in _COMPRESSIONS.items():
+            if content.startswith(start):
+                kind = module.__name__
+                content = _read_all(module.open(io.BytesIO(content)))
+        kind = next((key for key, start in _FORMATS.items() if re.match(start, content)), "text")
+        kind = "JSON" if str(path).lower().endswith(".json") else kind
+        if kind != "xlsx":
+            _refuse_layout(choices, kind)
+        if kind in ("text", "JSON"):
+            content = _as_utf8(content, name)
+        found = _parse(content, kind, choices)
+    except (BayesdaError, MemoryError):
         raise
-    except Exception as error:  # a damaged workbook raises errors of many unrelated types
+    except Exception as error:  # damaged files raise errors of many unrelated types
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        if kind == "a file":
+            raise BayesdaError(f"Cannot open {name}: {reason}. Check the path.") from None
+        raise BayesdaError(f"Cannot read {name} as {kind} ({reason}). Save it again.") from error
+    del content
+    return find_table(found, choices) if isinstance(found, grid.Grid) else found
+
+
+def _as_utf8(content: bytes, name: str) -> bytes:
+    from bs4 import UnicodeDammit
+
+    text = UnicodeDammit(content or b"\n", user_encodings=_ENCODINGS).unicode_markup or ""
+    if "\0" in text:
         raise BayesdaError(
-            f"Cannot read {path} as xlsx ({error}). Save it as xlsx or CSV."
-        ) from None
+            f"{name} holds a NUL byte, so it is not CSV text, nor is it xlsx, Parquet, JSON or "
+            "netCDF. Save it as one of these, with text in UTF-8."
+        )
+    return (text.rstrip("\x1a") or "\n").encode()
 
 
-def _sheet_cell(cell: Any) -> Any:
-    """Take a cell's value. One shown as 45% is stored as 0.45, and must not be scaled twice."""
-    if isinstance(cell.value, int | float) and re.search(r'(?<!["\\])%', cell.number_format or ""):
-        return f"{cell.value * 100:.14e}%"
-    return "" if cell.value is None else cell.value
+def _parse(content: bytes, kind: str, choices: Choices) -> grid.Grid | Columns:
+    if kind == "text":
+        return grid.from_text(content)
+    if kind == "xlsx":
+        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        grid.check_size(sum(part.file_size for part in parts), MAX_FILE_BYTES, "bytes unpacked")
+        return grid.from_workbook(content, choices.sheet)
+    if kind == "Parquet":
+        from pyarrow.parquet import ParquetFile
+
+        file = ParquetFile(io.BytesIO(content))
+        grid.check_size(file.metadata.num_rows * file.metadata.num_columns, grid.MAX_CELLS, "cells")
+        return _from_frame(file.read().to_pandas())
+    if kind == "netCDF":
+        import xarray as xr
+
+        engine = "scipy" if content.startswith(b"CDF") else "h5netcdf"
+        with xr.open_dataset(io.BytesIO(content), engine=engine, decode_timedelta=False) as dataset:
+            return _from_dataset(dataset)
+    return _from_json(content)
 
 
-def _from_text(path: Path, content: bytes, dimensions: tuple[str, ...]) -> Columns:
-    from charset_normalizer import from_bytes
-
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    text = str(decoded).lstrip("\ufeff").rstrip("\x1a")
-    if decoded is None or "\0" in text:
-        raise BayesdaError(f"{path} is not CSV text, xlsx or Parquet. Save it as one of these.")
-    lines: list[int] = []
-    rows: list[Row] = []
-    try:
-        delimiter = _delimiter(text)
-        if delimiter == " ":
-            rows = [[c.strip('"') for c in _SPACED_CELL.findall(x)] for x in text.splitlines()]
-            rows = [row[1:] if row[:1] == ["#"] and len(row) > 1 else row for row in rows]
-            lines = list(range(1, len(rows) + 1))
-        else:
-            reader, line = _reader(text, delimiter), 1
-            for row in reader:
-                rows.append(row)
-                lines.append(line)
-                line = reader.line_num + 1
-                if line > lines[-1] + 5:
-                    raise csv.Error("a quotation mark is not closed")
-    except csv.Error as error:
-        place = lines[-1] if lines else 1
-        raise BayesdaError(f"Cannot read {path} from line {place}: {error}. Correct it.") from None
-    columns = find_table(rows, lines, dimensions)
-    columns.points = delimiter != ";"
-    return columns
-
-
-def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _delimiter(text: str) -> str:
-    """Choose the separator that splits both a header and most rows. Commas come last."""
-    start = text[:200_000]
-    for delimiter in "\t;|,":
-        rows = [row for row in islice(_reader(start, delimiter), HEAD) if any(row)]
-        split = [row for row in rows if len(row) > 1]
-        unsplit = [row for row in rows if len(row) == 1 and re.match(r"\s*[-+.\d]", row[0])]
-        if len(split) <= max(len(unsplit), len(rows) > 1) or not any(map(is_wordy, split)):
-            continue
-        if delimiter == "," or any(map(is_number, split[-1])) or len(split) == len(rows):
-            return delimiter
-    spaced = [line.split() for line in start.splitlines()[:HEAD]]
-    several = sum(len(cells) > 1 and not is_number(" ".join(cells)) for cells in spaced)
-    numbers = sum(sum(map(is_number, cells)) > 1 for cells in spaced)
-    if several > 1 and 2 * numbers >= several:
-        return " "
-    # One column, in which a comma is part of the number; or several with no header.
-    return "\t" if all(is_number(" ".join(cells)) for cells in spaced[1:][-2:] if cells) else ","
+def _from_json(content: bytes) -> Columns:
+    """Read a list of records, a record on each line, or an object of columns."""
+    if re.match(rb"\s*\{.*\}\s*\n\s*\{", content):
+        content = b"[%s]" % b",".join(line for line in content.splitlines() if line.strip())
+    found = json.loads(content)
+    if isinstance(found, dict):
+        tables = [v for v in found.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if {"columns", "data"} <= found.keys():
+            return _from_frame(pd.DataFrame(found["data"], columns=found["columns"]))
+        if len(tables) != 1:
+            return _from_frame(pd.DataFrame(found))
+        found = tables[0]
+    return _from_frame(pd.json_normalize(found))

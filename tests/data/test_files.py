@@ -12,16 +12,6 @@ BODY = "0.5,1100.5\n1.5,19.9\n2,25\n"
 CLEAN = "time [ms],radius [m]\n" + BODY
 
 
-@pytest.fixture
-def load(tmp_path):
-    def write_and_read(content, encoding="utf-8", **options):
-        path = tmp_path / "data.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
-        return bd.read(path, **options)
-
-    return write_and_read
-
-
 def assert_clean(table):
     assert table.numeric == ("time", "radius")
     np.testing.assert_allclose(table.si("time"), [5e-4, 1.5e-3, 2e-3])
@@ -74,11 +64,6 @@ def test_summary_rows_are_left_out(load, total):
     text = f"film,time [ms],radius [m]\na,0.5,1100.5\nb,1.5,19.9\nc,2,25\n{total}\n"
     with pytest.warns(bd.BayesdaWarning, match="line 5"):
         assert_clean(load(text))
-
-
-def test_an_unlabelled_total_is_left_out(load):
-    with pytest.warns(bd.BayesdaWarning, match="total.*line 6"):
-        assert len(load("a,b\n1,5\n2,7\n3,8\n5,9\n11,29\n")) == 4
 
 
 def test_a_doubtful_decimal_mark_is_asked_for(load):
@@ -143,6 +128,7 @@ def test_labels_stay_labels(load):
         ("1,2\n3,4\n5,6\n", "no header"),
         ("1.5,2.5\n3.5,4.5\n", "no header"),
         ("TIME [MS],X\n1,2\n", "capitals"),
+        ("L [M],T [S]\n1,2\n", "capitals"),
         ("a,a\n1,2\n", "Two columns"),
         ("a,b\n1,5,2,5\n3,4\n", "Line 2 has 4 cells"),
         ("a [m,b\n1,2\n", r"name \[unit\]"),

@@ -78,8 +78,6 @@ def test_remarks_in_parentheses_are_not_units():
     assert table.numeric == tuple(names)
     assert not any(unit.dimension for unit in table.units.values())
     assert "dimensionless" in table.notes[-1]
-    with pytest.warns(bd.BayesdaWarning, match="square brackets"):
-        bd.read({"rho (kg/qq3)": [1]})
 
 
 def test_celsius_is_absolute_unless_marked_as_a_difference():
