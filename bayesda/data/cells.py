@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -20,7 +21,7 @@ MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"}
     | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
-_GAPS = sorted(MISSING | {mark.upper() for mark in MISSING})
+_GAPS = pa.array(MISSING | {mark.upper() for mark in MISSING})
 # "none" and "-" are fair names for a category, so among labels only plainer marks are gaps.
 _NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan")
 _SAMPLE = 200
@@ -107,11 +108,14 @@ def _marks(digits: str) -> str:
 
 def decimal_mark(columns: Iterable[Any]) -> str | None:
     """The decimal mark that a sample of the cells proves to be in use, if there is just one."""
-    matches = (
-        _match(cell) for cells in columns if cells.dtype.kind in "OU" for cell in _sample(cells)
-    )
-    marks = {_marks(match["digits"]) for match in matches if match} & {".", ","}
-    return marks.pop() if len(marks) == 1 else None
+    cells = [cell for cells in columns if cells.dtype.kind in "OU" for cell in _sample(cells)]
+    marks = [mark for mark in ".," if any(_proves(cell, mark) for cell in cells)]
+    return marks[0] if len(marks) == 1 else None
+
+
+def _proves(cell: Any, mark: str) -> bool:
+    is_marked = isinstance(cell, str) and ("," in cell or mark == "." or cell.count(".") > 1)
+    return is_marked and (match := _match(cell)) is not None and _marks(match["digits"]) == mark
 
 
 def _sample(cells: Any) -> list[Any]:
@@ -144,12 +148,19 @@ def plain_numbers(cells: Any, style: Style) -> np.ndarray | None:
             return None
         if mark == ",":
             text = pc.replace_substring(text, ",", ".")
-        text = pc.ascii_trim_whitespace(text)
-        text = pc.if_else(pc.is_in(text, pa.array(_GAPS)), None, text)
-        pc.cast(text[:_SAMPLE], pa.float64())  # failing is slow, so fail early
-        return np.array(pc.cast(text, pa.float64()))
+        pc.cast(_without_gaps(text[:_SAMPLE]), pa.float64())  # failing often is slow, so fail early
+        with suppress(pa.ArrowInvalid):
+            is_empty = pc.equal(text, "")
+            filled = pc.if_else(is_empty, None, text) if pc.any(is_empty).as_py() else text
+            return np.array(pc.cast(filled, pa.float64()))
+        return np.array(pc.cast(_without_gaps(text), pa.float64()))
     except (pa.ArrowException, UnicodeError):
         return None
+
+
+def _without_gaps(text: Any) -> Any:
+    text = pc.ascii_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, _GAPS), None, text)
 
 
 def holds_labels(cells: Any, unit: Unit | None, style: Style) -> bool:

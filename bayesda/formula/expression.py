@@ -15,6 +15,7 @@ from bayesda.data.units import parse_unit
 from bayesda.errors import BayesdaError
 from bayesda.formula import arithmetic
 from bayesda.formula.arithmetic import Value, constant
+from bayesda.formula.fluids import StateError
 from bayesda.formula.functions import FUNCTIONS, evaluate
 from bayesda.formula.tokens import MAX_LENGTH, Token, tokenise
 from bayesda.formula.tree import Node, number
@@ -108,7 +109,11 @@ class Expression:
                 table.si(name), node, unit.dimension, unit, None, lambda: table.labels(name)
             )
 
-        return self._run(column, table.dimensions)
+        try:
+            return self._run(column, table.dimensions)
+        except StateError as error:
+            rows = table.describe_rows(np.broadcast_to(error.rows, len(table)))
+            raise self._error(f"at {rows}, {error}") from None
 
     def evaluate_plain(self, values: Mapping[str, Any]) -> np.ndarray:
         """Evaluate on bare arrays, with no check of units. A quantity stands for its SI value."""
@@ -167,6 +172,8 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 return arithmetic.numeric(walk(self._root))
+        except StateError:
+            raise
         except BayesdaError as error:
             raise self._error(error) from None
 

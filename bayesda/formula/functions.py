@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesda.formula import arithmetic as rules
 from bayesda.formula.arithmetic import Rule, Value
+from bayesda.formula.fluids import PROPERTIES
 from bayesda.formula.tree import ARITHMETIC, COMPARISONS, Node
 
 
@@ -105,6 +106,7 @@ _TABLE = [
     *(_usual(name, rule=rules.angle) for name in ("sin", "cos", "tan")),
     *(_usual(f"a{name}", f"arc{name}") for name in ("sin", "cos", "tan")),
     *map(_error_function, ("erf", "erfc")),
+    *(Function(name, p.compute, p.check, 1 + len(p.inputs)) for name, p in PROPERTIES.items()),
 ]  # fmt: skip
 FUNCTIONS = {function.name: function for function in _TABLE}
 FUNCTIONS |= {"ln": FUNCTIONS["log"]}

@@ -40,7 +40,10 @@ class Grid:
 
     def rows(self, positions: Any) -> list[list[Any]]:
         """Return some rows as lists of cells."""
-        return self.cells.iloc[positions].to_numpy(object).tolist()
+        wanted = np.asarray(positions, dtype=int)
+        start, stop = wanted.min(initial=len(self.cells)), wanted.max(initial=0) + 1
+        # Picking from a slice spares Arrow joining the pieces of whole columns.
+        return self.cells.iloc[start:stop].iloc[wanted - start].to_numpy(object).tolist()
 
     def show(self, positions: Iterable[Any]) -> str:
         """Quote the first few of some rows, for a message."""
@@ -117,17 +120,17 @@ def from_text(content: bytes) -> Grid:
         ragged[row.number - 1] = _cells(row.text, separator)
         return "skip"
 
-    names = list(map(str, range(width)))
+    has_quotes, types = b'"' in content, dict.fromkeys(map(str, range(width)), pa.large_string())
     cells = arrow_csv.read_csv(
         pa.BufferReader(content),
-        arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
+        arrow_csv.ReadOptions(use_threads=False, column_names=list(types), block_size=1 << 21),
         arrow_csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=True,
+            newlines_in_values=has_quotes,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
     ).to_pandas()
     cells.columns = pd.RangeIndex(width)
     sizes = np.full(len(cells) + len(ragged), width)
@@ -137,10 +140,10 @@ def from_text(content: bytes) -> Grid:
         sizes[others.index] = list(map(len, ragged.values()))
         cells.index = np.delete(np.arange(len(sizes)), others.index)
         cells = pd.concat([cells, others]).sort_index(ignore_index=True).fillna("").astype("str")
-    if f'{separator} "'.encode() in content:  # Arrow keeps the quotes that follow a space
+    if has_quotes and re.search(b'"(?<=[,;|\t] ")', content):  # Arrow keeps quotes after a space
         cells = cells.apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     lines = np.arange(1, len(cells) + 1)
-    if b'"' in content and len(cells) != content.count(b"\n", 0, -1) + 1:
+    if has_quotes and len(cells) != content.count(b"\n", 0, -1) + 1:
         for _, column in cells.items():
             breaks = column.str.count("\r\n|\r|\n").to_numpy()
             lines[1:] += breaks.cumsum()[:-1]

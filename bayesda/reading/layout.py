@@ -70,11 +70,11 @@ class _Top:
 
     def __init__(self, grid: Grid, choices: Choices) -> None:
         self.grid, self.choices = grid, choices
-        self.rows = grid.rows(slice(HEAD + max(choices.header or 0, choices.unit_row or 0)))
+        every = np.arange(len(grid.lines))
+        self.rows = grid.rows(every[: HEAD + max(choices.header or 0, choices.unit_row or 0)])
         self.is_number = cache(lambda cell: is_number(cell, choices.dimensions))
         # The last rows show which columns hold numbers, as no preamble can mislead there.
-        later = np.arange(len(self.rows), len(grid.lines))
-        ending = reversed(self.rows + grid.rows(later[-2 * _RUN :]))
+        ending = reversed(self.rows + grid.rows(every[len(self.rows) :][-2 * _RUN :]))
         sample = list(islice((row for row in ending if any(map(self.is_number, row))), _RUN))
         numbers = np.array([list(map(self.is_number, row)) for row in sample], ndmin=2)
         present = np.array([[not is_missing(cell) for cell in row] for row in sample], ndmin=2)

@@ -50,7 +50,8 @@ def read(
         Quantities by name, as in ``{"g": "9.81 m/s^2"}``, or with a value for each category:
         ``{"rho": {"fluid": {"water": "998 kg/m^3", "oil": "870 kg/m^3"}}}``.
     derive
-        New columns, in order, as in ``{"dT": "T_wall - T_fluid"}``. Units are checked.
+        New columns, in order, as in ``{"dT": "T_wall - T_fluid"}``. Units are checked. They
+        may use properties of fluids, as in ``{"rho": "density('water', T, p)"}``.
     where
         A condition on the rows to keep, as in ``"Re > 4000 and fluid == 'water'"``.
     dimensions
@@ -91,12 +92,15 @@ def read(
         raise BayesdaError("The data have no rows. Add rows of measurements under the header.")
     for key, value in constants.items():
         table = _add_constant(table, key, value)
+    condition = None if where is None else Expression(where)
+    if condition and all(name in table for name in condition.names):
+        table, condition = _select(table, condition), None  # so that other rows raise no error
     for key, text in derive.items():
         name, unit = _new_name(table, key, "derived column")
         table = _derive(table, name, Expression(text).text, unit)
         table = replace(table, notes=(*table.notes, f"{table.header(name)} = {text}"))
-    if where is not None:
-        table = _select(table, Expression(where))
+    if condition:
+        table = _select(table, condition)
     return _with_unit_notes(table)
 
 

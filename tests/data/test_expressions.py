@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import bayesda as bd
 from bayesda.data.units import parse_unit
 from bayesda.formula.expression import FUNCTIONS, Expression
+from bayesda.formula.fluids import PROPERTIES
 
 TABLE = bd.read(
     {
@@ -100,7 +101,8 @@ def test_huge_powers_overflow_at_once():
 
 def test_plain_evaluation_and_sympy_agree():
     assert Expression("log(D) + 1").evaluate_plain({"D": [1, math.e]}).tolist() == [1, 2]
-    for name, function in FUNCTIONS.items():
+    for name in FUNCTIONS.keys() - PROPERTIES.keys():
+        function = FUNCTIONS[name]
         arguments = {1: "x", None: "x, 0.2", 3: "x > 1, 2, x"}[function.arity]
         expression = Expression(f"{name}({arguments}) * pi^(1/2)")
         symbolic = expression.to_sympy().subs(sympy.Symbol("x"), 0.4)
