@@ -97,7 +97,7 @@ def is_number(cell: Any, dimensions: tuple[str, ...] = ()) -> bool:
     try:
         _cell_unit(match, None, dimensions)
     except UnitError as error:  # 2theta is a name
-        return error.ambiguous
+        return bool(error.ambiguous)
     return True
 
 

@@ -140,14 +140,14 @@ class _Factor(NamedTuple):
 
 
 class UnitError(BayesdaError):
-    """A unit that cannot be read. `ambiguous` is true if it is a unit with several meanings."""
+    """A unit that cannot be read. `ambiguous` is the part with several meanings, if any."""
 
-    ambiguous = False
+    ambiguous = ""
 
 
 def _ambiguous(word: str, choices: str) -> UnitError:
     error = UnitError(f"{word!r} is ambiguous. Write {choices}.")
-    error.ambiguous = True
+    error.ambiguous = word
     return error
 
 

@@ -64,7 +64,10 @@ class Numeric:
         if "[" in self.checked.text or not all(name in table.numeric for name in names):
             return None
         si, value = {name: table.si(name) for name in names}, self.evaluate(table)
-        plain = self.checked.evaluate_plain({n: units[n].from_si(si[n]) for n in names})
+        try:
+            plain = self.checked.evaluate_plain({n: units[n].from_si(si[n]) for n in names})
+        except BayesdaError:  # A fluid's property has no value without units.
+            return None
         with np.errstate(all="ignore"):
             ratio = float(np.abs(value).max() / np.abs(plain).max())
             same = np.allclose(value, ratio * plain, rtol=1e-9, atol=0)

@@ -23,6 +23,7 @@ MAX_CELLS = 100_000_000
 HEAD = 1_000  # the header is looked for in this many rows
 
 _ENDS = 300_000  # bytes at each end of a text that decide its separator
+_TWO_WORDS = re.compile(r" (?<=[^\W\d] )[^\W\d]")
 _SPACED_CELL = re.compile(
     r'"[^"]*"|[^\s\[(]+(?: ?[\[(][^\])]{0,200}[\])])?|[\[(][^\])]{0,200}[\])]'
 )
@@ -71,7 +72,10 @@ def _from_rows(rows: list[list[Any]], dtype: Any) -> pd.DataFrame:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        return re.sub(" *± *", "±", line).split()
+        line = re.sub(" *± *", "±", line) if "±" in line else line
+        if "  " in line and _TWO_WORDS.search(line):
+            return re.split(r"\s{2,}", line.strip())
+        return _SPACED_CELL.findall(line) if '"' in line else line.split()
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
@@ -103,7 +107,7 @@ def _aligned(line: str, width: int) -> str:
     if len(cells) == width and not re.search(r'^\s*[#%!/]|["(\[]', line):
         return "\t".join(cells)
     line = re.sub(r"^\s*(?:#+|//|[%!]+(?=\s*\S{2}|\s+\S))\s*", "#", re.sub(" *± *", "±", line))
-    ways = [_SPACED_CELL.findall(line), re.split(r"\s{2,}", line.strip()), cells]
+    ways = [_SPACED_CELL.findall(line), re.split(r"\s{2,}", line.strip()), line.split()]
     return "\t".join(next((way for way in ways if len(way) == width), ways[0]))
 
 

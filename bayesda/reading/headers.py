@@ -112,7 +112,7 @@ def is_unit(text: str, dimensions: tuple[str, ...] = ()) -> bool:
     try:
         parse_unit(text, dimensions)
     except UnitError as error:
-        return error.ambiguous and text not in ("Re", "Ma", "R", "G", "D", "Kn")
+        return error.ambiguous not in ("", "Re", "Ma", "R", "G", "D", "Kn")
     return True
 
 

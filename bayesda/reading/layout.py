@@ -17,8 +17,9 @@ from bayesda.reading.grid import HEAD, Grid
 from bayesda.reading.headers import is_unit, split_header, tidy
 
 _RUN = 50  # this many rows of data in a row show what the data are like
+_VARIABLES = set("HLMPSTty")  # units too, but more often names
 _COMMENT = r"(?:#+|//|% )"
-_RULE = r"[-=_+*|:\s]{4,}"
+_RULE = r"[-=_+*|:\s]{3,}"
 _SUMMARY = re.compile(
     r"(?i)(?:sub-?|.{0,30} )?totals?(?:[ :(].{0,30})?|(?:sum|summe|gesamt|mean|average|avg"
     r"|median|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?"
@@ -105,8 +106,9 @@ class _Top:
         if set(cells) <= {"-", "1"} or any(self.is_number(c) and c != "1" for c in cells):
             return set(cells) == {"-"} and len(cells) == len(self.numeric)
         words = [cell for cell in cells if cell not in ("-", "1")]
-        known = [c[0] in "[(" or is_unit(unit_text(c), self.choices.dimensions) for c in words]
-        return 2 * sum(known) >= len(known)
+        likely = [cell for cell in words if cell not in _VARIABLES]
+        known = [c[0] in "[(" or is_unit(unit_text(c), self.choices.dimensions) for c in likely]
+        return 2 * sum(known) >= len(words)
 
     def stated_units(self, at: int) -> int:
         """Count the names in a row that carry a unit."""
@@ -165,6 +167,7 @@ class _Top:
     def _could_name(self, at: int, earlier: list[int]) -> bool:
         is_setting = label(self.rows[at][0]).endswith((":", "="))
         is_repeat = any(self.rows[at] == self.rows[other] for other in earlier)
+        is_repeat |= bool(earlier) and len(set(_filled(self.rows[at]))) == 1 < self.width
         is_wide = self.size(at) >= max(min(self.width, 2), (self.width + 1) // 2)
         return is_wide and not is_setting and not is_repeat
 

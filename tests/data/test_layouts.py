@@ -70,6 +70,7 @@ def test_layouts_that_are_clear(load, text):
         ("t\t\tv\n1\t\t2\n1000000.5\t3\n4\t\t5\n", r"Line 3 has 2 cells"),
         ("t,v,F\nsince release,of the sled,on the hook\n" + ROWS, r"line 1.*line 2.*header="),
         ("t,v,F\ntime,speed,force\nms,m/s,kN\n" + ROWS, r"line 1.*'time \| speed.*unit_row="),
+        ("Name,Bob\nL,T\n1,2\n3,4\n", r"line 1.*line 2.*header="),
         (NAMES + ROWS + "t,v,F\ns,m/s,N\n" + ROWS, r"line 7"),
         (PREAMBLE * 4 + NAMES + ROWS * 40, r"header="),
         ("2019,2020,2021\n" + ROWS, r"no header.*line 1.*header="),
@@ -210,6 +211,15 @@ def test_full_width_and_decomposed_characters(load):
 
 def test_a_unit_may_stand_inside_a_header(load):
     assert load("v (cm/s) inlet,Cd (exp)\n1,2\n").si("v inlet")[0] == 0.01
+
+
+def test_labels_with_spaces_in_aligned_columns(load):
+    assert load('fluid x\n"light oil" 1\n"sea water" 2\n')["fluid"][0] == "light oil"
+    assert load("fluid name   x\nlight oil   1\nair   2\nice   3\n")["fluid name"][0] == "light oil"
+
+
+def test_names_with_spaces_in_aligned_columns(load):
+    assert load("fluid  head loss\nlight oil  1\nsea water  2\n")["head loss"].tolist() == [1, 2]
 
 
 def test_lines_are_counted_through_quoted_breaks(load):
