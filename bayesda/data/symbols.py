@@ -88,7 +88,7 @@ _SPELLINGS = """count counts pcs ea each unitless dimensionless nondimensional n
 fraction ph px pixel pixels cell cells cfu copies particles molecules atoms photons strain = 1;
 rev revs revolution revolutions cycle cycles cyc turn turns = rev; rpm cpm revolutions_per_minute
 = rev/min; rps revolutions_per_second hz hertz = rev/s; khz = kHz; sec secs seconds = s; msec = ms;
-usec μsec = us; min mins minute minutes = min; hr hrs hours = h; days = day; wk = week; yrs = yr;
+usec μsec = us; min mins minute minutes = min; hr hrs hours = h; days = day; yrs = yr;
 in inches = inch; ft foot feet = ft; km = km; cm = cm; ac = acre; cc = cm3; kg = kg; gm gms = g;
 lb lbm lbs = lb; lbf = lbf; kip kips = kip; mph = mi/h; kph kmh kmph = km/h; fps = ft/s; kts = kn;
 fpm = ft/min; cfm acfm = ft3/min; cfs = ft3/s; gpm = gal/min; gph = gal/h; gpd = gal/day;
@@ -101,11 +101,21 @@ btu btus = Btu; mmbtu = MMBtu; kva = kVA; kvar = kvar; amp amps = A; ohm ohms = 
 gauss = gauss; oersted = Oe; maxwell = Mx; deg degs degree degrees ° = deg; percent pct = %;
 ppmv ppmw με uε microstrain ustrain μstrain = ppm; ppbv ppbw = ppb; degk = K; rankine = degR;
 degc celsius centigrade degree_celsius delta_degree_celsius δdegc = delta_degC; $ = USD; € = EUR;
-degf fahrenheit degree_fahrenheit delta_degree_fahrenheit δdegf = delta_degF; £ = GBP"""
+degf fahrenheit degree_fahrenheit delta_degree_fahrenheit δdegf = delta_degF; £ = GBP; lux = lx;
+nit = cd/m2; mtorr = mTorr; lmh = L/m2 h; dpi ppi = 1/inch; den = denier; pdl = poundal; bit = 1;
+gon = gradian; toe = 41.868 GJ; cup = gallon/16; rod = 16.5 ft"""
 SPELLINGS = {
     word: unit for words, unit in _entries(_SPELLINGS.replace("\n", " ")) for word in words.split()
 }
-EXACT_SPELLINGS = {"Mpa": "MPa", "MPA": "MPa", "KN": "kN", "AU": "au", "d": "day", "y": "yr"}
+EXACT_SPELLINGS = {
+    "Mpa": "MPa",
+    "MPA": "MPa",
+    "KN": "kN",
+    "AU": "au",
+    "d": "day",
+    "wk": "week",
+    "y": "yr",
+}
 EXACT_SPELLINGS |= {"Nl": "NL", "MVAr": "Mvar", "MVAR": "Mvar", "solMass": "Msun"}
 
 # word: (the engineer's meaning, how the output states it)
@@ -143,7 +153,7 @@ AMBIGUOUS = {
 # The only words that are read as two symbols typed with nothing between them.
 _PAIRS = """N.m N.mm N.cm kN.m kN.mm mN.m MN.m N.s kN.s Pa.s mPa.s uPa.s μPa.s kPa.s J.s W.s V.s
 kg.K g.K mol.K kmol.K cm.K s.K kg.C g.C lb.F lb.R lbm.R ft.lb ft.lbf ft.lbs in.lb in.lbf lb.ft lb.in
-lbf.ft lbf.in lbf.s kgf.m kgf.cm Ω.m Ω.cm Ω.mm ohm.m ohm.cm kg.m kg.cm"""
+lbf.ft lbf.in lbf.s kgf.m kgf.cm Ω.m Ω.cm Ω.mm ohm.m ohm.cm kg.m kg.cm g.cm A.s A.m kW.s"""
 # These are two only before a negative power, as in kgs-1 and Wm-2.
 _RATIOS = """g.m mg.m μg.m ug.m g.cm W.m kW.m W.cm W.kg J.kg kJ.kg J.g J.m J.K J.mol kJ.mol V.m V.cm
 A.m A.cm S.m S.cm mol.m mol.kg mol.s mol.L g.L mg.L g.kg mg.kg kg.s g.s cm.s mm.s km.s km.h L.s"""

@@ -86,7 +86,8 @@ class Property:
         """Ask CoolProp. The result is not finite where it has no answer, or would extrapolate."""
         props = _coolprop().PropsSI
         first = (self.inputs[0], np.ascontiguousarray(points[:, 0]))
-        seconds = [("Q", q) for q in self.qualities] or [("P", np.ascontiguousarray(points[:, 1]))]
+        seconds: list[tuple[str, Any]] = [("Q", quality) for quality in self.qualities]
+        seconds = seconds or [("P", np.ascontiguousarray(points[:, 1]))]
         try:
             values = [np.atleast_1d(props(self.output, *first, *other, fluid)) for other in seconds]
         except ValueError:  # It raises, in place of giving infinities, if every state fails.

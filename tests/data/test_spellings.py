@@ -26,7 +26,7 @@ def test_spellings(size, powers, texts):
         assert unit.to_si(1.0) == pytest.approx(float(size), rel=3e-6, abs=0), text
 
 
-UNCLEAR = """cms; Kn; kgs; mt; MT; Gs; As; Nn; mh; kgh; gs; pts; cwt; mmho s x; kton; Mbbl; MBtu; D
+UNCLEAR = """cms; Kn; kgs; mt; MT; Gs; Nn; mh; kgh; gs; pts; cwt; mmho s x; kton; Mbbl; MBtu; D
 G; Gal; ppt; bpm; ms-2; g/ms; mK/W; lb/in; lb/ft; lb/ft2; lb ft/s; kg-cm; kg m; kgm; t/m2; kg/m-3
 mg N/L; kg P/ha; mg K/L; nm3/h; Mpc/h; C/W; J/C; F/m; kcal/mhC; statvolt; emu; Np; dBV; IU; mag
 API; NTU; mEq/L; kilobarrel; Pam; Jm; Vm"""
