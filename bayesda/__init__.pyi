@@ -21,8 +21,8 @@ from .display.sensitivity import plot_sensitivity as plot_sensitivity
 from .display.terms import plot_terms as plot_terms
 from .models.boxcox.spec import BoxCox as BoxCox
 from .models.correlation import Correlation as Correlation
-from .models.distribution.catalogue import register_family as register_family
-from .models.distribution.catalogue import unregister_family as unregister_family
+from .models.distribution.register import register_family as register_family
+from .models.distribution.register import unregister_family as unregister_family
 from .models.distribution.spec import Distribution as Distribution
 from .models.law.specs import AdditivePowerLaw as AdditivePowerLaw
 from .models.law.specs import PowerLaw as PowerLaw

@@ -69,7 +69,8 @@ def cases():
     # These take their support from the data, which frozen inputs cannot follow.
     bounded = {"pareto", "polynomial", "generalised_pareto", "exponential_tail"}
     for family in sorted(BUILT_IN.keys() - bounded):
-        template = {"y": curve["y"] / 20} if family == "beta" else curve
+        others = {"fraction": curve["y"] / 20, "counts": np.round(3 * curve["y"] - 5).clip(0)}
+        template = {"y": others.get(BUILT_IN[family].support, curve["y"])}
         model = bd.Distribution("y", family, rounding=None)
         yield f"Distribution, {family}", model, template, "population", 300
 
@@ -88,7 +89,11 @@ def simulate_distribution(problem, truth, rng):
     y = scale(middle)
     spreads = [stats.iqr(np.log(v) if problem.positive else v) for v in (y, template)]
     near = np.abs(middle).max() < 29 and 1 / 4 < spreads[0] / spreads[1] < 4
-    near = near and len(np.unique(y)) == len(y)
+    if problem.family.support == "counts":
+        y = np.abs(np.round(y))
+    else:
+        near = near and len(np.unique(y)) == len(y)
+    near = near and (problem.family.support != "fraction" or y.max() < 1 - 1e-9)
     return replace(problem.table, columns={**problem.table.columns, "y": y}) if near else None
 
 

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
 def _column(table: Table, arguments: Namespace) -> str:
     if arguments.column is not None:
         return arguments.column
-    labels = (arguments.by, arguments.censored)
+    labels = [getattr(arguments, name) for name in ("by", "censored", "upper", *_LIMITS)]
     numeric = [name for name in table.units if name in table.columns and name not in labels]
     if len(numeric) != 1:
         raise BayesdaError(f"Choose a column with --column. The data have {list(table.columns)}.")
@@ -35,7 +35,7 @@ def _column(table: Table, arguments: Namespace) -> str:
 
 
 def _analyse(table: Table, arguments: Namespace) -> Report:
-    from bayesda.models.distribution.recording import reading
+    from bayesda.models.recording import reading
     from bayesda.results.distribution.description import quantile_lines
     from bayesda.results.summary import jsonable, parameter_table
 
@@ -47,6 +47,8 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         column,
         families=arguments.families and values.items(",".join(arguments.families)),
         criterion=arguments.criterion,
+        support=arguments.support,
+        upper=arguments.upper,
         rounding=arguments.rounding,
         censored=arguments.censored,
         **{name: getattr(arguments, name) for name in _LIMITS},

@@ -212,6 +212,9 @@ def _distribution(parser: ArgumentParser) -> None:
     add.one("--column", "NAME", "the column (default: the only numeric one)")
     add.names("--families", "the families to try (default: all that suit the data)")
     _criterion(add)
+    supports = ("auto", "real", "positive", "fraction", "counts")
+    add.one("--support", supports, "the range of the values", default="auto")
+    add.one("--upper", "COLUMN", "upper ends: each value lies between --column and this")
     add.one(
         "--rounding",
         "STEP",
@@ -229,7 +232,7 @@ def _distribution(parser: ArgumentParser) -> None:
         add.one(
             f"--truncated-{side}",
             "LIMIT",
-            f"values {side} this were never recorded",
+            f"values {side} this limit, or column of limits, were never recorded",
             type=values.amount,
         )
     add.one("--censored", "COLUMN", "a column that is 1 where the value is only a lower limit")

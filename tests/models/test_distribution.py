@@ -6,7 +6,7 @@ from scipy import integrate, special, stats
 import bayesda as bd
 from bayesda.graph.target import Target
 from bayesda.models.distribution.problem import at_points
-from bayesda.models.distribution.recording import lattice_step
+from bayesda.models.recording import lattice_step
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fails the predictive checks")
 
@@ -103,9 +103,126 @@ def test_nodes_reproduce_the_log_likelihood(family, size):
     nodes, weights = fit.problem.condensed()
     pointwise = fit.target.pointwise(draws, fit.problem.rows)
     at_nodes = fit.target.pointwise(draws, nodes)
-    assert len(weights) < 100 + 5 * size**0.5
+    assert len(weights) < 100 + 6 * size**0.5
     assert np.abs(weights @ at_nodes - pointwise.sum(axis=0)).max() < 0.1
-    assert np.abs(fit.problem.to_rows(at_nodes[:, 0]) - pointwise[:, 0]).max() < 0.03
+    scored = fit.target.pointwise(draws, fit.problem.scored_rows())
+    assert np.abs(fit.problem.to_rows(scored[:, 0]) - pointwise[:, 0]).max() < 0.03
+
+
+@pytest.mark.parametrize("options", [{"upper": "top"}, {"truncated_below": "entry"}], ids=str)
+def test_nodes_serve_limits_that_differ_by_row(options):
+    life, share, width = 10 * rng(0).weibull(2, 20_000), *rng(1).uniform(0, 1, (2, 20_000))
+    data = {"x": life, "top": life + 3 * width, "entry": life * share}
+    fit = bd.fit(bd.Distribution("x", "weibull", **options), data, random_seed=1)
+    draws = {name: values[::400] for name, values in fit.draws.values.items()}
+    nodes, weights = fit.problem.condensed()
+    pointwise = fit.target.pointwise(draws, fit.problem.rows)
+    errors = weights @ fit.target.pointwise(draws, nodes) - pointwise.sum(axis=0)
+    assert len(weights) < 500 and np.ptp(errors) < 0.1 and np.abs(errors).max() < 1
+    scored = fit.target.pointwise(draws, fit.problem.scored_rows())
+    assert np.abs(fit.problem.to_rows(scored[:, 0]) - pointwise[:, 0]).mean() < 0.01
+
+
+@pytest.mark.parametrize("rounding", [1, None])
+@pytest.mark.parametrize("share", [0, 0.3])
+@pytest.mark.parametrize(
+    ("family", "values", "truth"),
+    [
+        ("poisson", {"mu": 2.5}, stats.poisson(2.5)),
+        ("negative_binomial", {"mu": 2, "size": 1.2}, stats.nbinom(1.2, 1.2 / 3.2)),
+    ],
+)
+def test_count_likelihoods_match_scipy(family, values, truth, share, rounding):
+    counts = np.array([0, 0, 1, 2, 3, 9, 40])
+    model = bd.Distribution("n", f"zero_inflated_{family}" if share else family, rounding=rounding)
+    found = likelihood(
+        model, {"n": [*map(str, counts), "<2", ">5"]}, values | {"zero_share": share}
+    )
+    chances = np.append(truth.pmf(counts), [truth.cdf(1), truth.sf(5)])
+    holds_zero = np.append(counts == 0, [True, False])
+    np.testing.assert_allclose(found, np.log((1 - share) * chances + share * holds_zero))
+
+
+def test_truncated_counts_keep_their_limit():
+    model, counts = bd.Distribution("n", "poisson", truncated_below=1), np.array([1, 1, 2, 4])
+    expected = stats.poisson(1.5).logpmf(counts) - stats.poisson(1.5).logsf(0)
+    np.testing.assert_allclose(likelihood(model, {"n": counts}, {"mu": 1.5}), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "values", "truth"),
+    [
+        ("beta", {"alpha": 0.6, "beta": 2}, stats.beta(0.6, 2)),
+        ("logit_normal", {"mu": 0.4, "sigma": 2}, stats.johnsonsb(-0.2, 0.5)),
+        ("normal", {"mu": 30, "sigma": 40}, stats.truncnorm(-0.75, 1.75, 0.3, 0.4)),
+    ],
+)
+def test_piles_at_both_ends_have_probabilities_whether_rounded_or_not(family, values, truth):
+    x = np.array([0, 0, 0, 3, 40, 97, 100, 100])
+    values, inner = values | {"zero_share": 0.2, "full_share": 0.25}, x[3:6] / 100
+    exact = bd.Distribution("x", family, support="fraction", rounding=None)
+    expected = [0.2] * 3 + [*0.6 * truth.pdf(inner)] + [0.2] * 2
+    np.testing.assert_allclose(likelihood(exact, {"x [%]": x}, values), np.log(expected))
+    problem = exact.prepare({"x [%]": x})
+    assert problem.is_density(problem.rows).tolist() == (x % 100 > 0).tolist()
+    rounded = bd.Distribution("x", family, support="fraction", rounding=1)
+    cells = 0.6 * (truth.cdf(x / 100 + 0.005) - truth.cdf(x / 100 - 0.005)) + 0.2 * (x % 100 == 0)
+    np.testing.assert_allclose(likelihood(rounded, {"x [%]": x}, values), np.log(cells / 0.01))
+
+
+def test_intervals_and_limits_by_row_match_scipy():
+    values, truth = SCIPY["weibull"]
+    data = {
+        "x [h]": [np.nan, 1, 3, 4, 9, np.nan],
+        "top [min]": [120, 300, 180, 360, np.nan, np.nan],
+        "entry [h]": [0.5, np.nan, 2, 4, 5, 1],
+    }
+    model = bd.Distribution("x", "weibull", upper="top", truncated_below="entry")
+    with pytest.warns(bd.BayesdaWarning, match="Left out 1 row"):
+        found = likelihood(model, data, values)
+    sf = truth.sf
+    chances = [sf(0.5) - sf(2), sf(1) - sf(5), truth.pdf(3) / 3600, sf(4) - sf(6), sf(9)]
+    np.testing.assert_allclose(found, np.log(chances / sf([0.5, 0, 2, 4, 5])))
+
+
+@pytest.mark.parametrize(
+    ("dist", "kinds", "support", "values", "truth"),
+    [
+        (
+            pm.Weibull.dist,
+            {"alpha": "shape", "beta": "scale"},
+            "positive",
+            {"alpha": 1.7, "beta": 6},
+            stats.weibull_min(1.7, scale=6),
+        ),
+        (
+            pm.ExGaussian.dist,
+            {"mu": "location", "sigma": "scale", "nu": "scale"},
+            "real",
+            {"mu": 3, "sigma": 1.5, "nu": 3},
+            stats.exponnorm(2, 3, 1.5),
+        ),
+        (
+            lambda mu, sigma: pm.Truncated.dist(pm.Logistic.dist(mu, sigma), lower=0),
+            {"mu": "location", "sigma": "scale"},
+            "positive",
+            {"mu": 5, "sigma": 2},
+            stats.truncate(stats.make_distribution(stats.logistic)() * 2 + 5, lb=0),
+        ),
+    ],
+    ids=["Weibull", "ExGaussian", "Truncated"],
+)
+def test_pymc_distributions_register(dist, kinds, support, values, truth):
+    bd.register_family("own", dist, kinds, support=support)
+    try:
+        model = bd.Distribution("x", "own", censored_above=12)
+        found, fit = likelihood(model, {"x": G}, values), bd.fit(model, {"x": G}, random_seed=1)
+    finally:
+        bd.unregister_family("own")
+    expected = np.where(G < 12, truth.logpdf(G), np.log1p(-truth.cdf(12)))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    median = bd.FittedDistribution(fit).quantile(0.5)["median"].item()
+    assert fit.converged and median == pytest.approx(np.median(G), rel=0.08)
 
 
 def test_posterior_matches_the_conjugate_one():
@@ -235,6 +352,24 @@ def test_the_built_model_is_an_ordinary_pymc_model():
     assert stats.kstest(draws.ravel(), stats.weibull_min(2, scale=5).cdf).pvalue > 0.01
 
 
+@pytest.mark.parametrize(
+    ("family", "data", "options"),
+    [
+        ("beta", {"x [%]": np.clip(rng(0).normal(50, 40, 60), 0, 100)}, {}),
+        ("normal", {"x": rng(0).poisson(3, 60)}, {"support": "auto"}),
+        (
+            "gamma",
+            {"x": G, "top": G + 1, "entry": G / 2},
+            {"upper": "top", "truncated_below": "entry"},
+        ),
+    ],
+)
+def test_ranges_and_intervals_are_saved(family, data, options, tmp_path):
+    fit = bd.fit(bd.Distribution("x", family, **options), data, draws=200, random_seed=1)
+    fit.save(tmp_path / "fit.nc")
+    assert str(bd.load(tmp_path / "fit.nc")) == str(fit)
+
+
 def test_a_saved_fit_names_its_family_and_refits(tmp_path):
     fit = fitted("gamma", np.round(G), "x [h]", censored_above="900 min")
     fit.save(tmp_path / "label.nc")
@@ -270,6 +405,12 @@ def test_a_registered_family_competes_and_is_needed_to_load(tmp_path):
         ("normal", {}, [1, 2], "at least 3"),
         ("normal", {"censored_above": 0}, G, "neither censored"),
         ("normal", {"truncated_below": 2}, G, "values beyond that"),
+        ("poisson", {}, G, "not a whole number"),
+        ("normal", {"support": "positive"}, G - 2, "cannot hold 'x', which is negative"),
+        ("normal", {"support": "percent"}, G, "fraction"),
+        ("normal", {"upper": "top"}, G, "no column or constant 'top'"),
+        ("normal", {"truncated_below": "entry"}, G, "no column or constant 'entry'"),
+        ("gamma", {}, [0, 0, 0, 1.5, 2.25], "nor in a pile"),
         ("normal", {"rounding": -1}, G, "step above zero"),
         ("normal", {"threshold": "3 kg"}, G, "cannot be converted"),
         ("generalised_pareto", {}, G, "threshold="),

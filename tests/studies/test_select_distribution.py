@@ -151,10 +151,10 @@ def test_ground_beef_agrees_with_the_published_aic(reference):
     assert "pile up" in found.finding()
 
 
-def test_a_pile_of_calms_is_named_and_not_fitted():
+def test_a_pile_of_calms_gets_its_own_share():
     rng = np.random.default_rng(0)
     wind = np.where(rng.random(1000) < 0.08, 0, 7 * rng.weibull(2, 1000)).round(1)
-    families = ["weibull", "normal", "lognormal_mixture"]
+    families = ["weibull", "lognormal"]
     found = bd.select_distribution({"wind [m/s]": wind}, "wind", families=families, random_seed=1)
-    assert "collapses" in found.excluded["lognormal_mixture"] and not found.adequate
-    assert found.check.heaps["value"].iloc[0] == 0
+    assert (found.best, found.adequate) == ("weibull", True)
+    assert found.fit.variables["zero_share"].mean() == pytest.approx(np.mean(wind == 0), abs=0.003)

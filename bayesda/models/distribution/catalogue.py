@@ -1,26 +1,24 @@
-"""The built-in families, and the register that a user can add to."""
+"""The built-in families."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 
-from bayesda.errors import BayesdaError, check_choice
-from bayesda.graph.problem import OBSERVED
 from bayesda.models.distribution import densities as d
 from bayesda.models.distribution.family import Family, Formula, Parameter
-from bayesda.models.distribution.recording import ROW_NAMES, STATISTICS
 
 NARROWEST = 0.1
 """A mixture component's least standard deviation, as a share of the sample's."""
 
-_KINKED = 1.5
+KINKED = 1.5
+"""The `fineness` of a family whose log density has a corner."""
+
 _GUMBEL = d.SMALLEST_EXTREME.negated()
 
 
@@ -55,17 +53,24 @@ def _burr_scale(s: SimpleNamespace, tail: Any, power: Any) -> Any:
     return np.e ** (s.log_mean + (np.euler_gamma - 1 / tail) / power) * (tail + 0.5) ** (1 / power)
 
 
-def _mixture(name: str, logged: bool) -> Family:
-    """Return two ordered normal components, of the value or of its logarithm.
+def _beta_near(centre: Any, width: Any) -> d.Density:
+    """Return the beta distribution whose log odds have about this mean and standard deviation."""
+    a, b = ((1 + pt.exp(sign * centre)) / width**2 for sign in (1, -1))
+    return d.beta(*(x / 2 + (x**2 / 4 + x / 2) ** 0.5 for x in (a, b)))
+
+
+def _mixture(name: str, support: str, component: Callable[[Any, Any], d.Density]) -> Family:
+    """Return two ordered components, placed by the value, its logarithm or its log odds.
 
     The free parameters are the overall mean and spread, which any data fix, and three that give
     the shape. The posterior so stays regular when the data have a single peak.
     """
-    location, scale = ("log_location", "shape") if logged else ("location", "scale")
-    of = " of the logarithm" if logged else ""
-
-    def spread(s: SimpleNamespace) -> Any:
-        return s.log_sd if logged else s.sample_sd
+    axis, location, scale, of = {
+        "real": ("sample", "location", "scale", ""),
+        "positive": ("log", "log_location", "shape", " of the logarithm"),
+        "fraction": ("logit", "logit_location", "shape", " of the log odds"),
+    }[support]
+    spread = attrgetter(f"{axis}_sd")
 
     def gap(s: SimpleNamespace) -> Any:
         return s.spread * (s.separation / (s.weight * (1 - s.weight))) ** 0.5
@@ -75,14 +80,13 @@ def _mixture(name: str, logged: bool) -> Family:
         return ((NARROWEST * spread(s)) ** 2 + within * ratio**2) ** 0.5
 
     def density(s: SimpleNamespace) -> d.Density:
-        both = d.mixture(s.weight, d.NORMAL.at(s.mu_1, s.sigma_1), d.NORMAL.at(s.mu_2, s.sigma_2))
-        return both.exp() if logged else both
+        return d.mixture(s.weight, component(s.mu_1, s.sigma_1), component(s.mu_2, s.sigma_2))
 
     def derived(name: str, kind: str, formula: Formula, meaning: str) -> Parameter:
         return Parameter(name, kind, formula, derived=True, meaning=meaning + of)
 
     parameters = (
-        Parameter("mean", location, lambda s: s.log_mean if logged else s.sample_mean, width=5),
+        Parameter("mean", location, attrgetter(f"{axis}_mean"), width=5),
         Parameter("spread", scale, spread, width=1),
         _fraction("weight", lambda s: 0.5, 2, 2, "share of the lower component"),
         _fraction("separation", lambda s: 0.6, 2.5, 1.5, ""),
@@ -97,8 +101,7 @@ def _mixture(name: str, logged: bool) -> Family:
         {"weight": 0.15, "ratio": 0.75},
         {"separation": 0.8},
     )
-    support = "positive" if logged else "real"
-    return Family(name, support, parameters, density, starts=starts, fineness=0.5)
+    return Family(name, support, parameters, density, starts=starts, fineness=0.35)
 
 
 def _polynomial(s: SimpleNamespace) -> d.Density:
@@ -127,6 +130,23 @@ _TAIL_SHAPE = Parameter(
     meaning="tail index: heavy above 0, bounded below 0",
 )
 _TAIL_SHARE = _fraction("share", lambda s: s.share_above, 0.5, 0.5, "share above the threshold")
+_MEAN_COUNT = _scale(lambda s: s.sample_mean, "mu", meaning="mean")
+_MEAN_OF_REST = _scale(
+    lambda s: s.sample_mean / (1 - s.zero_share), "mu", meaning="mean without the extra zeros"
+)
+_EXTRA_ZEROS = _fraction("zero_share", lambda s: s.zeros / 2, 1, 1, "share of extra zeros")
+_SIZE = Parameter(
+    "size",
+    "shape",
+    lambda s: s.sample_mean**2 / (abs(s.sample_sd**2 - s.sample_mean) + s.sample_mean / 4),
+    meaning="the variance is mu + mu^2 / size",
+)
+
+PILES = {
+    "zero_share": _fraction("zero_share", lambda s: s.zeros, 1, 1, "share at zero"),
+    "full_share": _fraction("full_share", lambda s: s.fulls, 1, 1, "share of the rest at 100%"),
+}
+"""The parameters that a continuous family gains where values pile up at an end of their range."""
 
 BUILT_IN = {
     family.name: family
@@ -233,7 +253,7 @@ BUILT_IN = {
             "real",
             (_location(), _scale(lambda s: 0.7 * s.sample_sd)),
             lambda s: d.LAPLACE.at(s.mu, s.scale),
-            fineness=_KINKED,
+            fineness=KINKED,
         ),
         Family(
             "logistic",
@@ -258,17 +278,48 @@ BUILT_IN = {
             lambda s: d.generalised(_GUMBEL, s.shape).at(s.mu, s.scale),
             fragile=(0, -1),
         ),
-        _mixture("normal_mixture", logged=False),
-        _mixture("lognormal_mixture", logged=True),
+        _mixture("normal_mixture", "real", d.NORMAL.at),
+        _mixture("lognormal_mixture", "positive", lambda mu, sigma: d.NORMAL.at(mu, sigma).exp()),
         Family("polynomial", "real", tuple(map(_coefficient, range(1, 5))), _polynomial),
         Family(
             "beta",
-            "unit",
+            "fraction",
             (
-                _shape(_gamma_shape, "alpha"),
+                _shape(lambda s: _gamma_shape(s) * (1 - s.sample_mean), "alpha"),
                 _shape(lambda s: s.alpha * (1 / s.sample_mean - 1), "beta"),
             ),
-            lambda s: d.from_pymc(pm.Beta.dist(s.alpha, s.beta)),
+            lambda s: d.beta(s.alpha, s.beta),
+        ),
+        Family(
+            "logit_normal",
+            "fraction",
+            (
+                Parameter(
+                    "mu", "logit_location", lambda s: s.logit_mean, width=5, meaning="mean log odds"
+                ),
+                _shape(lambda s: s.logit_sd, "sigma", "standard deviation of the log odds"),
+            ),
+            lambda s: d.NORMAL.at(s.mu, s.sigma).expit(),
+        ),
+        _mixture("beta_mixture", "fraction", _beta_near),
+        Family("poisson", "counts", (_MEAN_COUNT,), lambda s: d.poisson(s.mu)),
+        Family(
+            "negative_binomial",
+            "counts",
+            (_MEAN_COUNT, _SIZE),
+            lambda s: d.negative_binomial(s.mu, s.size),
+        ),
+        Family(
+            "zero_inflated_poisson",
+            "counts",
+            (_EXTRA_ZEROS, _MEAN_OF_REST),
+            lambda s: d.zero_inflated(d.poisson(s.mu), s.zero_share),
+        ),
+        Family(
+            "zero_inflated_negative_binomial",
+            "counts",
+            (_EXTRA_ZEROS, _MEAN_OF_REST, _SIZE),
+            lambda s: d.zero_inflated(d.negative_binomial(s.mu, s.size), s.zero_share),
         ),
         Family(
             "generalised_pareto",
@@ -287,85 +338,3 @@ BUILT_IN = {
         ),
     )
 }
-_REGISTER = dict(BUILT_IN)
-_KINDS: dict[str, Callable[[str], Parameter]] = {
-    "location": lambda name: _location(name=name),
-    "scale": lambda name: _scale(lambda s: s.sample_sd, name, width=3),
-    "shape": lambda name: _shape(lambda s: 2.0, name),
-    "number": lambda name: Parameter(name, "number", lambda s: 0.0, width=3, meaning="shape"),
-}
-
-
-def family_named(name: Any) -> Family:
-    """Return a built-in or registered family."""
-    if not isinstance(name, str) or name not in _REGISTER:
-        raise BayesdaError(
-            f"There is no family {name!r}. Choose from {', '.join(_REGISTER)}. A family of your "
-            "own needs register_family first, also before a saved fit of it is loaded."
-        )
-    return _REGISTER[name]
-
-
-def default_families(tail: bool) -> list[str]:
-    """Return the families that are tried unless others are named."""
-    supports = ("tail",) if tail else ("real", "positive")
-    return [name for name, family in _REGISTER.items() if family.support in supports]
-
-
-def register_family(
-    name: str, dist: Callable[..., Any], parameters: Mapping[str, str], *, support: str = "real"
-) -> None:
-    """Add a family, for `Distribution` and `select_distribution` in this process.
-
-    Parameters
-    ----------
-    name
-        The family's name. Registering it again replaces it; a built-in name is refused.
-    dist
-        A function from the parameters, by keyword, to an unnamed PyMC distribution. PyMC must
-        know its ``logp`` and ``logcdf``.
-    parameters
-        Each parameter's kind, which sets its scale-free prior: ``"location"`` or ``"scale"``
-        (both in the column's unit), ``"shape"`` (positive) or ``"number"`` (of either sign).
-    support
-        ``"real"``, or ``"positive"`` for a family that starts at zero.
-
-    Examples
-    --------
-    >>> import pymc as pm
-    >>> register_family("cauchy", pm.Cauchy.dist, {"alpha": "location", "beta": "scale"})
-    >>> unregister_family("cauchy")
-    """
-    if not isinstance(name, str) or not name or name in BUILT_IN:
-        raise BayesdaError(
-            f"{name!r} cannot name a new family. Choose a name that is not built in."
-        )
-    check_choice("support", support, ("real", "positive"))
-    if not isinstance(parameters, Mapping) or not parameters:
-        raise BayesdaError("parameters must give each one's kind, as in {'sigma': 'scale'}.")
-    kinds = dict(parameters)
-    for key, kind in kinds.items():
-        if not re.fullmatch(r"\w+", str(key)) or key in (*STATISTICS, *ROW_NAMES, OBSERVED):
-            raise BayesdaError(f"{key!r} cannot name a parameter. Choose another plain name.")
-        check_choice(f"The kind of {key!r}", kind, _KINDS)
-
-    def density(s: SimpleNamespace) -> d.Density:
-        return d.from_pymc(dist(**{key: getattr(s, key) for key in kinds}))
-
-    try:
-        for curve in density(SimpleNamespace(**{key: pt.dscalar() for key in kinds})):
-            curve(pt.dvector())
-    except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
-        raise BayesdaError(
-            f"The family {name!r} cannot be used: {error}. `dist` must take {', '.join(kinds)} "
-            "and return a PyMC distribution, such as pm.Cauchy.dist(...), with a logp and a logcdf."
-        ) from None
-    declared = tuple(_KINDS[kind](key) for key, kind in kinds.items())
-    _REGISTER[name] = Family(name, support, declared, density, fineness=_KINKED)
-
-
-def unregister_family(name: str) -> None:
-    """Remove a family that `register_family` added."""
-    if family_named(name).name in BUILT_IN:
-        raise BayesdaError(f"{name!r} is built in. To leave it out, list the families you want.")
-    del _REGISTER[name]

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.basic import out2in
+from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayesda.graph.arrays import Tensor
+from bayesda.models.recording import LogCurves
 
 type Curve = Callable[[Tensor], Tensor]
 
 _TINY = 1e-300
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _QUADRATURE_NODES = 192
+_INVALID_IS_IMPOSSIBLE = out2in(local_check_parameter_to_ninf_switch)
 
 
-class Density(NamedTuple):
-    """A distribution as three functions of the value: log f, log F and log(1 - F)."""
-
-    logp: Curve
-    logcdf: Curve
-    logsf: Curve
+class Density(LogCurves):
+    """A distribution's log f, log F and log(1 - F), with the ways to make others from it."""
 
     def at(self, location: Tensor, scale: Tensor) -> Density:
         """Return the distribution of ``location + scale * X``."""
@@ -34,11 +36,62 @@ class Density(NamedTuple):
         """Return the distribution of ``exp(X)``."""
         return self._through(pt.log, lambda x: -pt.log(x))
 
+    def expit(self) -> Density:
+        """Return the distribution of ``1 / (1 + exp(-X))``."""
+        return self._through(lambda x: pt.log(x / (1 - x)), lambda x: -pt.log(x * (1 - x)))
+
+    def within(self, start: Tensor, end: Tensor) -> Density:
+        """Return the distribution truncated to a range, which is open where an end is None."""
+        start, end = (None if x is None else pt.atleast_1d(x) for x in (start, end))
+
+        @cache
+        def held(x: Tensor) -> Tensor:
+            x = x if start is None else pt.maximum(x, start)
+            return x if end is None else pt.minimum(x, end)
+
+        # A mixture can hide all but a rounding error of its mass on both sides: rule that out.
+        visible = self.between(start, end, margin=1e-7)
+        return Density(
+            lambda x: pt.switch(pt.eq(held(x), x), self.logp(x) - visible, -np.inf),
+            lambda x: self.between(start, held(x)) - visible,
+            lambda x: self.between(held(x), end) - visible,
+            lambda low, high: self.between(held(low), held(high)) - visible,
+        )
+
+    def piled(self, place: Tensor, share: Tensor, side: int) -> Density:
+        """Return this with `share` moved to a `place` at its lower (-1) or upper (+1) end.
+
+        At that place `logp` is a log probability.
+        """
+        rest = pt.log1p(-share)
+        near, far = (self.logcdf, self.logsf)[::-side]
+
+        def past(x: Tensor) -> Tensor:
+            return x < place if side < 0 else x >= place
+
+        def between(low: Tensor, high: Tensor) -> Tensor:
+            others = rest + self.between(low, high)
+            holds = (low < place) & (high >= place)
+            return pt.switch(holds, pt.log(share + pt.exp(others)), others)
+
+        tails = (
+            lambda x: pt.switch(past(x), -np.inf, pt.log(share + pt.exp(rest + near(x)))),
+            lambda x: pt.switch(past(x), 0.0, rest + far(x)),
+        )
+        return Density(
+            lambda x: pt.switch(pt.eq(x, place), pt.log(share), rest + self.logp(x)),
+            tails[side > 0],
+            tails[side < 0],
+            between,
+        )
+
     def negated(self) -> Density:
         """Return the distribution of ``-X``."""
         return Density(self.logp, self.logsf, self.logcdf)._through(pt.neg, None)
 
     def _through(self, inverse: Curve, log_slope: Curve | None) -> Density:
+        inverse = cache(inverse)
+
         def logp(x: Tensor) -> Tensor:
             inner = self.logp(inverse(x))
             return inner if log_slope is None else inner + log_slope(x)
@@ -46,13 +99,21 @@ class Density(NamedTuple):
         return Density(logp, lambda x: self.logcdf(inverse(x)), lambda x: self.logsf(inverse(x)))
 
 
-def from_pymc(dist: Tensor) -> Density:
-    """Return the density of an unnamed PyMC distribution, as made by ``.dist``."""
-    return Density(
-        lambda x: pm.logp(dist, x, warn_rvs=False),
-        lambda x: pm.logcdf(dist, x, warn_rvs=False),
-        lambda x: pm.logccdf(dist, x, warn_rvs=False),
-    )
+def from_pymc(dist: Callable[..., Tensor], **parameters: Tensor) -> Density:
+    """Return the density of a function that makes an unnamed PyMC distribution, as ``.dist``."""
+
+    def curve(function: Callable[..., Tensor]) -> Curve:
+        def at(x: Tensor) -> Tensor:
+            # PyMC sees scalars only: many of its distributions cannot broadcast their parameters.
+            value, blanks = pt.dscalar(), {name: pt.dscalar() for name in parameters}
+            single = function(dist(**blanks), value, warn_rvs=False)
+            single = rewrite_graph(single, include=(), custom_rewrite=_INVALID_IS_IMPOSSIBLE)
+            given = {blanks[name]: pt.as_tensor(v) for name, v in parameters.items()}
+            return vectorize_graph(single, given | {value: x})
+
+        return at
+
+    return Density(curve(pm.logp), curve(pm.logcdf), curve(pm.logccdf))
 
 
 def log_add(a: Tensor, b: Tensor) -> Tensor:
@@ -66,15 +127,24 @@ def log_subtract(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _from_survival(logp: Curve, logsf: Curve) -> Density:
+    logsf = cache(logsf)
     return Density(logp, lambda z: pt.log(-pt.expm1(logsf(z))), logsf)
 
 
-def _symmetric(logp: Curve, log_tail: Curve) -> Density:
-    def side(z: Tensor, far: Tensor) -> Tensor:
-        tail = log_tail(abs(z))
-        return pt.switch(far, tail, pt.log1p(-pt.exp(tail)))
+def _from_nearer(logp: Curve, is_low: Curve, log_tail: Curve) -> Density:
+    """Return a distribution from one tail at each value: the lower where `is_low`."""
 
-    return Density(logp, lambda z: side(z, z < 0), lambda z: side(z, z > 0))
+    is_low, log_tail = cache(is_low), cache(log_tail)  # Both tails then share one graph.
+
+    def side(z: Tensor, own: Tensor) -> Tensor:
+        tail = log_tail(z)
+        return pt.switch(own, tail, pt.log1p(-pt.exp(tail)))
+
+    return Density(logp, lambda z: side(z, is_low(z)), lambda z: side(z, ~is_low(z)))
+
+
+def _symmetric(logp: Curve, log_tail: Curve) -> Density:
+    return _from_nearer(logp, lambda z: z < 0, lambda z: log_tail(abs(z)))
 
 
 def _log_or(probability: Tensor, otherwise: Tensor) -> Tensor:
@@ -115,12 +185,85 @@ def log_gamma(shape: Tensor) -> Density:
     def logp(z: Tensor) -> Tensor:
         return peak + shape * (z - pt.log(shape) - pt.expm1(z - pt.log(shape)))
 
-    def tail(integral: Callable[[Tensor, Tensor], Tensor]) -> Curve:
-        return lambda z: _log_or(
-            integral(shape, pt.exp(z)), logp(z) - pt.log1p(abs(shape - pt.exp(z)))
-        )
+    def is_low(z: Tensor) -> Tensor:
+        return pt.exp(z) < pt.maximum(shape, 1)
 
-    return Density(logp, tail(pt.gammainc), tail(pt.gammaincc))
+    def log_tail(z: Tensor) -> Tensor:
+        return _log_or(_gamma_tail(shape, pt.exp(z)), logp(z) - pt.log1p(abs(shape - pt.exp(z))))
+
+    return _from_nearer(logp, is_low, log_tail)
+
+
+def _gamma_tail(shape: Tensor, x: Tensor) -> Tensor:
+    """Return the gamma's mass below `x` where that is under `shape` or 1, else above it."""
+    # The integral that is not wanted gets an argument for which it takes no time.
+    low = x < pt.maximum(shape, 1)
+    lower = pt.gammainc(shape, pt.switch(low, x, _TINY))
+    return pt.switch(low, lower, pt.gammaincc(shape, pt.switch(low, _TINY, x)))
+
+
+def _beta_tail(low: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Tensor:
+    """Return the beta's mass below `x` where `low`, and elsewhere above it."""
+    return pt.betainc(pt.switch(low, a, b), pt.switch(low, b, a), pt.switch(low, x, 1 - x))
+
+
+def _log_beta(a: Tensor, b: Tensor) -> Tensor:
+    return pt.gammaln(a) + pt.gammaln(b) - pt.gammaln(a + b)
+
+
+def beta(a: Tensor, b: Tensor) -> Density:
+    """Return the beta distribution."""
+
+    def logp(x: Tensor) -> Tensor:
+        return (a - 1) * pt.log(x) + (b - 1) * pt.log1p(-x) - _log_beta(a, b)
+
+    def is_low(x: Tensor) -> Tensor:
+        return x < a / (a + b)
+
+    return _from_nearer(logp, is_low, lambda x: _log_or(_beta_tail(is_low(x), a, b, x), logp(x)))
+
+
+def poisson(mean: Tensor) -> Density:
+    """Return the Poisson distribution.
+
+    As for all counts, `logp` is the probability of a whole number, and the tails are smooth curves
+    that are right halfway between whole numbers. Counts are then simply rounded values.
+    """
+
+    def logp(x: Tensor) -> Tensor:
+        return x * pt.log(mean) - mean - pt.gammaln(x + 1)
+
+    return _from_nearer(
+        logp,
+        lambda x: ~(mean < pt.maximum(x + 0.5, 1)),
+        lambda x: _log_or(_gamma_tail(x + 0.5, mean), logp(x)),
+    )
+
+
+def negative_binomial(mean: Tensor, size: Tensor) -> Density:
+    """Return the counts whose variance is ``mean + mean**2 / size``."""
+    chance = size / (size + mean)
+
+    def logp(x: Tensor) -> Tensor:
+        ways = -_log_beta(size, x + 1) - pt.log(size + x)
+        return ways - size * pt.log1p(mean / size) - x * pt.log1p(size / mean)
+
+    return _from_nearer(
+        logp,
+        lambda x: x < mean,
+        lambda x: _log_or(_beta_tail(x < mean, size, x + 0.5, chance), logp(x)),
+    )
+
+
+def zero_inflated(counts: Density, share: Tensor) -> Density:
+    """Return counts with a `share` of extra zeros."""
+
+    def logp(x: Tensor) -> Tensor:
+        own = pt.log1p(-share) + counts.logp(x)
+        return pt.switch(pt.eq(x, 0), log_add(pt.log(share), own), own)
+
+    piled = counts.piled(0, share, -1)
+    return Density(logp, piled.logcdf, piled.logsf)
 
 
 def log_burr(tail: Tensor) -> Density:
@@ -135,9 +278,11 @@ def log_burr(tail: Tensor) -> Density:
 def inverse_gaussian(mu: Tensor, shape: Tensor) -> Density:
     """Return the inverse Gaussian with mean `mu`."""
 
+    @cache
     def z(x: Tensor, sign: int = -1) -> Tensor:
         return pt.sqrt(shape / x) * (x / mu + sign)
 
+    @cache
     def mirror(x: Tensor) -> Tensor:
         return pt.log(pt.erfcx(z(x, 1) / np.sqrt(2.0)) / 2) - 0.5 * z(x) ** 2
 
@@ -184,7 +329,11 @@ def mixture(weight: Tensor, first: Density, second: Density) -> Density:
     def blend(a: Curve, b: Curve) -> Curve:
         return lambda x: log_add(pt.log(weight) + a(x), pt.log1p(-weight) + b(x))
 
-    return Density(*map(blend, first, second))
+    return Density(
+        blend(first.logp, second.logp),
+        blend(first.logcdf, second.logcdf),
+        blend(first.logsf, second.logsf),
+    )
 
 
 def log_polynomial(coefficients: Sequence[Tensor], low: Tensor, high: Tensor) -> Density:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
@@ -18,6 +19,7 @@ type Formula = Callable[[SimpleNamespace], Any]
 """A function of the sample's statistics and the earlier parameters, as numbers or as tensors."""
 
 _UNBOUNDED = ("Cauchy", "Laplace", "Logistic", "Normal", "StudentT")
+_SPREADS = {"location": "sample_sd", "log_location": "log_sd", "logit_location": "logit_sd"}
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,9 @@ class Parameter:
     Attributes
     ----------
     kind
-        ``"location"``, ``"log_location"`` and ``"number"`` have a normal prior around `typical`;
-        ``"scale"`` and ``"shape"`` a lognormal one. Locations and scales are in the column's unit.
+        ``"scale"`` and ``"shape"`` have a lognormal prior around `typical`; ``"number"``,
+        ``"location"``, ``"log_location"`` and ``"logit_location"`` a normal one. Locations and
+        scales are in the column's unit.
     width
         The prior's standard deviation: for a location, in units of the sample's.
     prior
@@ -51,13 +54,11 @@ class Parameter:
 
     def declare(self, known: SimpleNamespace, priors: Priors) -> Tensor:
         """Add the parameter to the current PyMC model."""
-        import pymc as pm
-
         typical = pt.as_tensor(self.typical(known), dtype="float64")
         if self.derived:
             return pm.Deterministic(self.name, typical)
         logged = self.kind in ("scale", "shape")
-        spread = {"location": known.sample_sd, "log_location": known.log_sd}.get(self.kind, 1.0)
+        spread = getattr(known, _SPREADS[self.kind]) if self.kind in _SPREADS else 1.0
         dist, arguments = self.prior or (
             "LogNormal" if logged else "Normal",
             {"mu": pt.log(typical) if logged else typical, "sigma": self.width * spread},
@@ -85,7 +86,7 @@ class Family:
     density
         The distribution, given the parameters and the sample's statistics by name.
     support
-        ``"real"``, ``"positive"``, ``"unit"`` (0 to 1), or ``"tail"`` (above a threshold).
+        ``"real"``, ``"positive"``, ``"fraction"``, ``"counts"``, or ``"tail"`` (above a threshold).
     starts
         Further places to look for the posterior's peak, as changes to the typical values.
     fragile

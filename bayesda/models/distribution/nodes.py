@@ -1,104 +1,124 @@
-"""A few weighted nodes that stand for many values in any sum of a smooth function.
+"""A few weighted rows that stand for many in any sum of a smooth function.
 
-The sorted values are cut into panels, and each panel is replaced by the Gauss quadrature rule of
-its own values: k nodes that sum every polynomial of degree under 2k exactly. Panels shrink towards
-both ends, where the values are kept as they are.
+The rows are cut into cells, which shrink towards the extremes. In each cell, non-negative least
+squares finds a few rows whose weights sum every polynomial of low degree exactly.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+import pandas as pd
+from scipy import linalg, optimize, sparse
+from scipy.special import logit
 
-_EXACT_ENDS = 4
-_GROWTH = 3.0
-_WIDEST = 1.0  # In the logarithm of positive values, and in asinh of the standardised value.
 _FEW = 48
-
-
-@dataclass(frozen=True)
-class _Panel:
-    """Some distinct values, and the nodes that stand for them, scaled to run from -1 to 1."""
-
-    members: slice
-    places: np.ndarray
-    nodes: np.ndarray | None  # None where the values are their own nodes.
+_RANK_WIDTH = 1.5  # A panel's width in the log odds of rank.
+_MANY = 5000  # Beyond this many rows, errors add up enough to need a higher degree.
 
 
 class Nodes:
-    """The nodes of some sorted, distinct values that occur `counts` times.
+    """The nodes of some rows, given each row's `kind` and the `coordinates` that locate it.
 
-    A function that bends sharply needs narrow panels: there are at least `fineness` times the
-    square root of the number of values, which keeps the error at a kink the same for any number.
+    Rows of one kind have finite values in the same columns. `logged` says that the coordinates are
+    logarithms. A function that bends sharply needs narrow panels: there are at least `fineness`
+    times the square root of the number of rows, which keeps the error at a corner the same.
+
+    Attributes
+    ----------
+    summed, weights
+        The rows whose weighted sum stands for the sum over all.
+    scored
+        The rows from which `interpolate` gives every row's value.
     """
 
-    def __init__(self, values: np.ndarray, counts: np.ndarray, fineness: float) -> None:
-        logged = values[0] > 0
-        axis = np.log(values / values[len(values) // 2]) if logged else values
-        order = 3 if fineness else 4 if len(values) <= 5000 else 6
-        self._panels: list[_Panel] = []
-        points, weights = [], []
-        edges = _edges(axis, logged, fineness)
-        for members in map(slice, edges[:-1], edges[1:]):
-            x, rule = axis[members], None
-            middle, reach = (x[-1] + x[0]) / 2, (x[-1] - x[0]) / 2
-            if len(x) > order + 1 and len(values) > _FEW and reach > 0:
-                x = (x - middle) / reach
-                rule = _gauss(x, counts[members], order)
-            self._panels.append(_Panel(members, x, None if rule is None else rule[0]))
-            if rule is None:
-                points.append(values[members])
-                weights.append(counts[members])
-            else:
-                nodes = middle + reach * rule[0]
-                points.append(values[len(values) // 2] * np.exp(nodes) if logged else nodes)
-                weights.append(rule[1])
-        self.points: np.ndarray = np.concatenate(points)
-        self.weights: np.ndarray = np.concatenate(weights).astype(float)
+    def __init__(
+        self, kind: np.ndarray, coordinates: np.ndarray, logged: bool, fineness: float
+    ) -> None:
+        places = np.nan_to_num(coordinates, nan=0, posinf=0, neginf=0)
+        _, first, self._copies, counts = np.unique(
+            _labels([kind, *places.T]), return_index=True, return_inverse=True, return_counts=True
+        )
+        order, summed, weights, scored, blocks = [], [], [], [], []
+        for own in _groups(kind[first]):
+            x = places[first[own]]
+            x = x[:, np.ptp(x, axis=0) > 0]
+            for members, basis in _cells(x, logged, fineness):
+                rows, own_counts = first[own[members]], counts[own[members]].astype(float)
+                pivots, block = np.arange(len(rows)), np.eye(min(len(rows), _FEW))
+                if basis is not None:
+                    own_counts = optimize.nnls(basis.T, basis.T @ own_counts)[0]
+                    pivots = linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
+                    block = basis @ np.linalg.pinv(basis[pivots], 1e-10)
+                order.append(own[members])
+                summed.append(rows[own_counts > 0])
+                weights.append(own_counts[own_counts > 0])
+                scored.append(rows[pivots])
+                blocks.append(block)
+        self.summed, self.weights, self.scored = map(np.concatenate, (summed, weights, scored))
+        self._copies = np.argsort(np.concatenate(order))[self._copies]
+        self._shares = sparse.block_diag(list(map(sparse.coo_array, blocks)), "csr")
+        starts = np.cumsum([0, *map(len, scored)])
+        self._nearest = np.concatenate(
+            [start + block.argmax(axis=1) for start, block in zip(starts, blocks, strict=False)]
+        )
 
     def interpolate(self, scores: np.ndarray, smooth: bool) -> np.ndarray:
-        """Carry scores from the nodes to the values: by polynomial, or from the nearest node."""
-        parts, used = [], 0
-        for panel in self._panels:
-            nodes = panel.nodes
-            known = scores[used : used + len(panel.places if nodes is None else nodes)]
-            used += len(known)
-            if nodes is None:
-                parts.append(known)
-            elif smooth and np.isfinite(known).all():
-                parts.append(np.polyval(np.linalg.solve(np.vander(nodes), known), panel.places))
-            else:
-                parts.append(known[np.searchsorted((nodes[1:] + nodes[:-1]) / 2, panel.places)])
-        return np.concatenate(parts)
+        """Carry scores from the `scored` rows to all: by polynomial, or from the nearest."""
+        nearest = scores[self._nearest]
+        fitted = self._shares @ scores if smooth else nearest
+        return np.where(np.isfinite(fitted), fitted, nearest)[self._copies]
 
 
-def _edges(axis: np.ndarray, logged: bool, fineness: float) -> np.ndarray:
-    """Return the index at which each panel starts, and the number of values."""
-    size = len(axis)
-    ends = _EXACT_ENDS * _GROWTH ** np.arange(30)
-    ends = ends[ends < size / 5]
-    even = np.linspace(0, size, max(int(fineness * np.sqrt(size)) + 2, 4))
-    low, middle, high = axis[[size // 4, size // 2, 3 * size // 4]]
-    widest = _WIDEST / 3 if fineness else _WIDEST
-    cuts = [ends, size - ends, even]
-    stretched = np.arcsinh((axis - middle) / (high - low or 1.0))
-    for x in (stretched, axis) if logged else (stretched,):
-        cuts.append(np.flatnonzero(np.diff(np.floor((x - x[0]) / widest))) + 1)
-    return np.unique(np.concatenate(cuts).astype(int))
+def _labels(columns: list[np.ndarray]) -> np.ndarray:
+    """Number the distinct rows of some columns."""
+    labels = np.zeros(len(columns[0]), int)
+    for column in columns:
+        if np.ptp(column):
+            labels = pd.factorize(labels * len(column) + pd.factorize(column)[0])[0]
+    return labels
 
 
-def _gauss(x: np.ndarray, counts: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return a Gauss rule by the Lanczos recurrence; None if the values are too bunched for one."""
-    jacobi, total = np.zeros((order, order)), counts.sum()
-    previous, current, length = np.zeros(len(x)), np.sqrt(counts / total), 0.0
-    for i in range(order):
-        jacobi[i, i] = current @ (x * current)
-        if i + 1 < order:
-            following = (x - jacobi[i, i]) * current - length * previous
-            jacobi[i + 1, i] = length = float(np.sqrt(following @ following))
-            if length < 1e-7:
-                return None
-            previous, current = current, following / length
-    nodes, vectors = np.linalg.eigh(jacobi)
-    return nodes, total * vectors[0] ** 2
+def _groups(labels: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _cells(
+    x: np.ndarray, logged: bool, fineness: float
+) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    """Return each cell's members, with polynomials at them unless they are few enough to keep."""
+    size, columns = x.shape
+    if size <= _FEW:
+        return [(np.arange(size), None)]
+    many = size > _MANY
+    if columns == 1:
+        width, degree = 1.0, 3 if fineness > 1 else 6 if many and not fineness else 4
+    else:  # The nodes multiply with each coordinate, so make do with less.
+        width, degree, fineness = 1.25 * columns, 3 + many if columns == 2 else 2, 0.0
+    powers = np.array([p for p in product(range(degree + 1), repeat=columns) if sum(p) <= degree])
+    panels = [_panels(column, logged, fineness) // width for column in x.T]
+    extreme = ((x == x.min(axis=0)) & (np.sum(x == x.min(axis=0), axis=0) == 1)).any(axis=1)
+    extreme[x.argmax(axis=0)] = True
+    cells: list[tuple[np.ndarray, np.ndarray | None]] = []
+    for members in _groups(_labels([*panels, np.cumsum(extreme) * extreme])):
+        z, basis = x[members], None
+        if len(z) > len(powers):
+            z = 2 * (z - z.min(axis=0)) / np.maximum(np.ptp(z, axis=0), 1e-300) - 1
+            terms = np.polynomial.chebyshev.chebvander(z, degree)
+            basis = terms[:, np.arange(columns), powers].prod(axis=2)
+        cells.append((members, basis))
+    return cells
+
+
+def _panels(column: np.ndarray, logged: bool, fineness: float) -> np.ndarray:
+    """Return each value's distance from the least, in the narrowest of several panel widths."""
+    values, places = np.unique(column, return_inverse=True)
+    size = len(values)
+    ranks = (np.arange(size) + 0.5) / size
+    low, middle, high = values[[size // 4, size // 2, 3 * size // 4]]
+    stretched = np.arcsinh((values - middle) / (high - low or 1.0))
+    axes = [logit(ranks) / _RANK_WIDTH, ranks * fineness * size**0.5]
+    axes += [axis * (2 if fineness else 1) for axis in (stretched, values * logged)]
+    return np.append(0, np.diff(axes).max(axis=0).cumsum())[places]

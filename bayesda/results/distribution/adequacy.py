@@ -15,9 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, bdtrc, ndtri, pdtrc, xlogy
 
-from bayesda.models.distribution.recording import Recording
+from bayesda.models.distribution.problem import DistributionProblem
+from bayesda.models.distribution.sample import Sample
 from bayesda.results.distribution.curves import Curves, problem_of
-from bayesda.results.distribution.grain import Grain
+from bayesda.results.distribution.precision import Precision
+from bayesda.results.prediction import affordable
 from bayesda.results.summary import jsonable, paragraphs, preformatted
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ LEVEL = 0.004
 _DRAWS, _EDGE_DRAWS = 1500, 50
 _RARE = (1e-4, 2e-3, 0.03, 0.3)  # The outermost cells expect these numbers of rows.
 _MOST_CELLS = 40
-_MOST_LIMITS = 60
+_MOST_PLACED = 1_500_000  # Draws times the rows that each has to place.
 _MOST_HEAPS = 40
 _LEAST = 1e-300
 _WORDS = {
@@ -101,18 +103,29 @@ class Adequacy:
 def check(fit: Fit) -> Adequacy:
     """Check a `Distribution` fit against its data."""
     problem = problem_of(fit)
-    recording, rng = problem.recording, np.random.default_rng(fit.seed)
-    curves, size = Curves([(fit, 1.0)], _DRAWS), len(recording.points)
-    grain = Grain(recording)
-    edges = _edges(fit, grain)
+    sample, rng = problem.recording, np.random.default_rng(fit.seed)
+    size, precision = len(sample.points), Precision(sample)
+    edges = _edges(fit, precision)
+    first = np.searchsorted(edges, sample.low, "right")
+    last = np.searchsorted(edges, sample.high)
+    inside = np.maximum(sample.points, np.nextafter(sample.reach[0], np.inf))
+    cells = np.where(sample.measured & ~sample.piled, np.searchsorted(edges, inside), last)
+    sure = (sample.measured | (first >= last)) & ~np.isfinite(
+        [sample.own_start, sample.own_end]
+    ).any(0)
+    draws = affordable(_DRAWS, np.sum(~sure), _MOST_PLACED, least=round(1.2 / LEVEL))
+    curves = Curves([(fit, 1.0)], draws)
     survival = np.pad(curves.evaluate("logsf", edges), ((0, 0), (1, 1)))
     survival[:, 0] = 1
     survival = np.minimum.accumulate(np.minimum(survival, 1), axis=1)
     chances = -np.diff(survival)
-    values, _, counts = recording.distinct[0]
-    places = np.searchsorted(edges, np.maximum(values, np.nextafter(recording.reach[0], np.inf)))
-    seen = np.bincount(places, counts, len(edges) + 1).astype(int)
-    seen = seen + _censored_counts(recording, curves, survival, rng)
+    seen = np.tile(np.bincount(cells[sure], minlength=len(edges) + 1), (len(survival), 1))
+    # Each draw places the other rows in cells, as it would have them lie.
+    for block in curves.row_chances(np.flatnonzero(~sure), rng) if not sure.all() else ():
+        for counts, own, above in zip(
+            seen, survival, np.clip(block, _LEAST, 1 - 1e-16), strict=True
+        ):
+            counts += np.bincount(np.searchsorted(-own[1:-1], -above), minlength=len(counts))
     simulated = rng.multinomial(size, chances / chances.sum(axis=1, keepdims=True))
     observed, expected = (_discrepancies(c, survival, size) for c in (seen, simulated))
     table = pd.DataFrame(
@@ -123,49 +136,33 @@ def check(fit: Fit) -> Adequacy:
         },
         index=list(observed),
     )
-    heaps = _heaps(recording, curves, grain)
-    return Adequacy(problem.family.name, table, heaps, _advice(recording, heaps))
+    heaps = _heaps(problem, curves, precision)
+    return Adequacy(problem.family.name, table, heaps, _advice(sample, heaps))
 
 
-def _edges(fit: Fit, grain: Grain) -> np.ndarray:
+def _edges(fit: Fit, precision: Precision) -> np.ndarray:
     """Return the cells' edges: quantiles of the fit, moved so as not to split a value's interval.
 
     Edges taken from the values themselves would make every count look too regular or too odd.
     """
     problem = problem_of(fit)
-    recording = problem.recording
-    total = recording.distinct[0][2].sum()
+    sample = problem.recording
+    if not sample.measured.any() and len(ends := np.union1d(sample.low, sample.high)) < _MOST_CELLS:
+        return ends[np.isfinite(ends)]
+    total = np.sum(~sample.piled & (sample.sides == 0)) or len(sample.points)
     cells = int(np.clip(1.5 * total**0.4, 2, _MOST_CELLS))
     ends = np.concatenate([_RARE, 3.0 ** np.arange(20)]) / total
     ends = ends[ends < 0.5 / cells]
     shares = np.concatenate([ends, np.arange(1, cells) / cells, 1 - ends])
-    limits = [limit for limit in recording.reach if np.isfinite(limit)]
-    grid = np.unique(np.clip([*problem.inputs["grid"], *limits], *recording.reach))
+    limits = [limit for limit in sample.reach if np.isfinite(limit)]
+    margin = sample.step * sample.unit.scale / 2
+    piles = [sample.place(side) * (1 - 1e-15) - side * margin for side in sample.piles]
+    top = piles[-1] if 1 in sample.piles else np.inf
+    grid = np.unique(np.clip([*problem.inputs["grid"], *limits], *sample.reach).clip(None, top))
     survival = Curves([(fit, 1.0)], _EDGE_DRAWS).evaluate("logsf", grid).mean(axis=0)
     scores = ndtri(np.clip((survival[0] - survival) / (np.ptp(survival) or 1), 1e-16, 1 - 1e-16))
-    edges = grain.snap(np.interp(ndtri(shares), scores, grid))
-    return np.unique(np.clip([*edges, *limits], *recording.reach))
-
-
-def _censored_counts(
-    recording: Recording, curves: Curves, survival: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Place the censored rows in cells, for each draw as that draw would."""
-    placed = np.zeros((len(survival), survival.shape[1] - 1), int)
-    for side in {-1, 1} & set(recording.distinct):
-        limits, _, counts = recording.distinct[side]
-        if len(limits) > _MOST_LIMITS:
-            group = (np.cumsum(counts) - 1) * _MOST_LIMITS // counts.sum()
-            group = np.unique(group, return_inverse=True)[1]
-            sums, counts = np.bincount(group, limits * counts), np.bincount(group, counts)
-            limits = sums / counts
-        for at_limit, rows in zip(curves.evaluate("logsf", limits).T, counts, strict=True):
-            chances = -np.diff(
-                (np.minimum if side > 0 else np.maximum)(survival, at_limit[:, None])
-            )
-            chances[:, -1 if side > 0 else 0] += _LEAST
-            placed += rng.multinomial(int(rows), chances / chances.sum(axis=1, keepdims=True))
-    return placed
+    edges = precision.snap(np.interp(ndtri(shares), scores, grid))
+    return np.unique(np.clip([*edges, *limits, *piles], *sample.reach))
 
 
 def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[str, np.ndarray]:
@@ -199,32 +196,39 @@ def _discrepancies(counts: np.ndarray, survival: np.ndarray, size: int) -> dict[
     }
 
 
-def _heaps(recording: Recording, curves: Curves, grain: Grain) -> pd.DataFrame:
+def _heaps(problem: DistributionProblem, curves: Curves, precision: Precision) -> pd.DataFrame:
     """Return the values that are far commoner than the fit says, and than their neighbours."""
-    values, _, counts = recording.distinct[0]
+    sample = problem.recording
+    values, counts = sample.readings
     beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
-    suspects = np.flatnonzero((counts >= 4) & (counts > 1.5 * beside))
+    fitted = np.isin(values, [sample.place(side) for side in problem.piles])
+    fitted |= sample.terms.own_limits  # The rows expected are not known.
+    suspects = np.flatnonzero((counts >= 4) & (counts > 1.5 * beside) & ~fitted)
     suspects = suspects[np.argsort(-counts[suspects], kind="stable")[:_MOST_HEAPS]]
     expected = np.zeros(len(suspects))
     if len(suspects):
-        inner, outer = (curves.evaluate("logsf", e).mean(axis=0) for e in grain.extents(suspects))
-        expected = len(recording.points) * np.maximum(inner - outer, 0)
+        inner, outer = (
+            curves.evaluate("logsf", e).mean(axis=0) for e in precision.extents(suspects)
+        )
+        expected = len(sample.points) * np.maximum(inner - outer, 0)
     # A value is only seen to be tied once it has occurred, so the first of its rows is free.
     chance = pdtrc(counts[suspects] - 2, expected) * len(values)
     piled = (chance < LEVEL) & (counts[suspects] > 2 * expected)
     found = suspects[piled]
-    readings = [float(f"{value:.12g}") for value in recording.unit.from_si(values[found])]
+    readings = [float(f"{value:.12g}") for value in sample.unit.from_si(values[found])]
     return pd.DataFrame({"value": readings, "rows": counts[found], "expected": expected[piled]})
 
 
-def _advice(recording: Recording, heaps: pd.DataFrame) -> str:
+def _advice(sample: Sample, heaps: pd.DataFrame) -> str:
     if not len(heaps):
         return ""
-    pile, ends = heaps["value"].iloc[0], recording.unit.from_si(recording.distinct[0][0][[0, -1]])
+    pile, ends = heaps["value"].iloc[0], sample.unit.from_si(sample.readings.values[[0, -1]])
+    if pile == 0 and sample.support == "counts":
+        return "The zero-inflated families allow for extra zeros."
     for end, word in zip(ends, ("below", "above"), strict=True):
         if abs(pile - end) <= 1e-9 * np.ptp(ends):
             return (
                 f"If {pile:.6g} is the instrument's limit, declare it: censored_{word}={pile:.6g}. "
-                "If it is a state of its own, such as calm or dry, drop those rows with `where`."
+                "If it is a state of its own, drop those rows with `where`."
             )
     return "Heaps come from rounding some values more coarsely than others; they are not fitted."

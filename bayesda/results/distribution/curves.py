@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
-from bayesda.errors import BayesdaError
+from bayesda.errors import BayesdaError, warn
 from bayesda.graph.arrays import count, spaced
 from bayesda.graph.blocks import slices
 from bayesda.models import options
 from bayesda.models.distribution.problem import DistributionProblem, at_points
-from bayesda.models.distribution.recording import reading
+from bayesda.models.recording import reading
+from bayesda.results.distribution.observed import Observed, nudged
+from bayesda.results.distribution.tails import TailDoubt
 
 if TYPE_CHECKING:
     from bayesda.results.fit import Fit
 
 _DRAWS = 2000
 _BLOCK = 128
+_TINY = 1e-300
 _BAND_POINTS = 200
+_KNOTS = 160  # The fit is interpolated between this many of the rows' values.
+_BLOCK_CELLS = 2**20
+_DOUBTED = 2  # Every so many draws, one has its tails distorted.
 
 
 def problem_of(fit: Any) -> DistributionProblem:
@@ -33,12 +41,24 @@ def problem_of(fit: Any) -> DistributionProblem:
 
 
 class Curves:
-    """The posterior of a distribution: the draws of some fits of one column, pooled by weight."""
+    """The posterior of a distribution: the draws of some fits of one column, pooled by weight.
 
-    def __init__(self, weighted: Sequence[tuple[Fit, float]], draws: int = _DRAWS) -> None:
+    With `doubt`, intervals also allow for tails that none of the families has; see `TailDoubt`.
+    `misfit` is the finding that the fits fail their checks, which the answers then carry.
+    """
+
+    def __init__(
+        self,
+        weighted: Sequence[tuple[Fit, float]],
+        draws: int = _DRAWS,
+        *,
+        doubt: bool = False,
+        misfit: str = "",
+    ) -> None:
+        self._weighted, self._doubt, self._misfit = weighted, doubt, misfit
         self._problem = problem_of(weighted[0][0])
-        self._recording = self._problem.recording
-        self._unit = self._recording.unit
+        self._sample = self._problem.recording
+        self._unit = self._sample.unit
         self._members = [
             (fit.target, spaced(fit.draws.values, share))
             for fit, weight in weighted
@@ -54,6 +74,68 @@ class Curves:
         # NaN only arises from overflow, further into a tail than any mass lies.
         return np.nan_to_num(np.exp(np.hstack(blocks)), nan=0.0)
 
+    def row_chances(
+        self, rows: np.ndarray, places: np.ndarray | np.random.Generator, *, pooled: bool = False
+    ) -> Iterator[np.ndarray]:
+        """Yield blocks of draws by rows: the chance that a row could have had a larger value.
+
+        `places` puts each value in its interval, from 0 at the top to 1 at the bottom. If that is
+        at random and the fit is right, the chances are uniform. `pooled` uses the mean curve.
+        """
+        sample = self._sample
+        low = np.where(sample.piled, np.nextafter(sample.low, -np.inf), sample.low)
+        ends = np.array([sample.own_start, low, sample.high, sample.own_end])[:, rows]
+        knots = np.unique(ends[np.isfinite(ends)])
+        if len(knots) > _KNOTS:
+            ranks = expit(np.linspace(-1, 1, _KNOTS) * np.log(2 * len(knots)))
+            knots = np.unique(knots[(ranks * len(knots)).astype(int)])
+        survival = self.evaluate("logsf", knots)
+        survival = survival.mean(axis=0, keepdims=True) if pooled else survival
+        odds = logit(np.clip(survival, 1e-300, 1 - 1e-16))
+        slopes = np.diff(odds, append=odds[:, -1:])
+
+        def at(values: np.ndarray) -> np.ndarray:
+            if np.isinf(values).all():
+                return values < 0
+            whole, part = np.divmod(np.interp(values, knots, np.arange(len(knots))), 1)
+            inner = expit(odds[:, whole.astype(int)] + part * slopes[:, whole.astype(int)])
+            return np.where(np.isinf(values), values < 0, inner)
+
+        for block in slices(len(rows), _BLOCK_CELLS // len(survival)):
+            start, above, below, end = (1.0 * at(values) for values in ends[:, block])
+            shape = len(survival), block.stop - block.start
+            place = places[block] if isinstance(places, np.ndarray) else places.random(shape)
+            inside = below + (above - below) * place
+            yield np.clip((inside - end) / np.maximum(start - end, 1e-300), 0, 1)
+
+    @cached_property
+    def _tails(self) -> tuple[TailDoubt, TailDoubt]:
+        """The doubts about the lower and the upper tail."""
+        sample, rng = self._sample, np.random.default_rng(self._weighted[0][0].seed)
+        rough, rows = Curves(self._weighted, _DRAWS // 10), np.arange(len(sample.points))
+        draws = -(-sum(count(values) for _, values in self._members) // _DOUBTED)
+
+        def doubt(side: int) -> TailDoubt:
+            # A row that is censored on this side vouches only as far as its limit.
+            censored = sample.sides == side
+            places = np.where(censored, side > 0, rng.random(len(rows)))
+            above = np.hstack(list(rough.row_chances(rows, places, pooled=True)))[0]
+            return TailDoubt(above if side > 0 else 1 - above, ~censored, draws, rng)
+
+        return doubt(-1), doubt(1)
+
+    def _interval(self, survival: np.ndarray, ci_prob: float) -> np.ndarray:
+        """Return the lower and upper bounds of the survival, from draws by values."""
+        tail = options.tail(ci_prob)
+        bounds = np.quantile(survival, [tail, 1 - tail], axis=0)
+        if not self._doubt:
+            return bounds
+        (lower, upper), doubted = self._tails, survival.copy()
+        part = survival[::_DOUBTED]
+        doubted[::_DOUBTED] = np.where(part > 0.5, 1 - lower.distort(1 - part), upper.distort(part))
+        wider = np.quantile(doubted, [tail, 1 - tail], axis=0)
+        return np.array([np.minimum(bounds[0], wider[0]), np.maximum(bounds[1], wider[1])])
+
     def quantile(self, p: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return the values that shares `p` of the population lie below, in the column's unit.
 
@@ -63,26 +145,29 @@ class Curves:
             One row per `p`: the posterior ``median`` and its interval from ``lower`` to ``upper``;
             ``predictive``, which a new value exceeds with probability exactly ``1 - p``; the
             sample's own quantile, ``observed``; the rows that ``exceeded`` the median, beside the
-            number ``expected``; and whether the median is ``extrapolated`` beyond the data.
+            number ``expected``; whether the median is ``extrapolated`` beyond the data; and whether
+            the fit is ``adequate``. If not, a warning and ``attrs["finding"]`` say what is wrong.
         """
+        return self._judged(self.plain_quantile(p, ci_prob))
+
+    def plain_quantile(self, p: Any, ci_prob: float = 0.95) -> pd.DataFrame:
+        """Return `quantile` without the verdict of the checks."""
         from scipy.optimize.elementwise import find_root
 
         shares = np.array([options.probability("p", value) for value in _listed("p", p)])
-        recording = self._recording
-        if np.isfinite(recording.threshold) and shares.min() <= (
-            body := np.mean(recording.points <= recording.threshold)
-        ):
+        sample = self._sample
+        if shares.min() <= (body := np.mean(sample.points <= sample.threshold)):
             raise BayesdaError(
-                f"Only the tail above {recording.show(recording.threshold)} was fitted, so p must "
+                f"Only the tail above {sample.show(sample.threshold)} was fitted, so p must "
                 f"be above {body:.4g}. Lower the threshold for other quantiles."
             )
-        levels = _levels(ci_prob)
 
         # A quantile is below x exactly when the survival at x is below 1 - p. So each summary
         # of the quantile's posterior is where the same summary of the survival crosses 1 - p.
         def summaries(x: np.ndarray) -> np.ndarray:
             survival = self.evaluate("logsf", x)
-            both = np.vstack([np.quantile(survival, levels, axis=0), survival.mean(axis=0)])
+            bounds = self._interval(survival, ci_prob)
+            both = np.vstack([np.median(survival, axis=0), bounds, survival.mean(axis=0)])
             return np.log(np.maximum(both, 1e-300))
 
         def excess(x: np.ndarray, target: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -90,17 +175,21 @@ class Curves:
 
         grid = self._brackets()
         targets, which = np.tile(np.log1p(-shares), 4), np.repeat(np.arange(4), len(shares))
-        after = np.argmax(summaries(grid)[which] < targets[:, None], axis=1)
+        passed = summaries(grid)[which] < targets[:, None]
+        after = np.where(passed.any(axis=1), np.argmax(passed, axis=1), len(grid) - 1)
         bracket = grid[np.maximum(after - 1, 0)], grid[after]
-        found = find_root(excess, bracket, args=(targets, which), tolerances={"frtol": 1e-8}).x
-        found = np.maximum(found, recording.threshold).reshape(4, -1)
-        points, survival = self._observed()
-        first = np.searchsorted(-survival, shares - 1 - 1e-12)
-        observed = np.append(points, np.nan)[first]
-        observed[observed <= self._hidden_below()] = np.nan
-        names = ("median", "lower", "upper", "predictive", "observed")
-        columns = dict(zip(names, self._unit.from_si(np.vstack([found, observed])), strict=True))
-        return self._frame(columns | self._counts(found[0], 1 - shares), "p", shares)
+        tolerances = {"frtol": 1e-8, "xrtol": 1e-11, "xatol": 2 * _TINY}
+        root = find_root(excess, bracket, args=(targets, which), tolerances=tolerances)
+        # Where the curve jumps, as at a pile, the quantile is the upper end of the last bracket.
+        found = np.where(np.abs(root.f_x) < 1e-6, root.x, np.fmin(root.bracket[1], bracket[1]))
+        found = np.clip(found, max(sample.threshold, sample.limits[0]), sample.limits[1])
+        readings = self._unit.from_si(found.reshape(4, -1))
+        if sample.support == "counts":
+            readings = np.maximum(np.ceil(readings - 0.5), 0) + 0.0
+        columns = dict(zip(("median", "lower", "upper", "predictive"), readings, strict=True))
+        columns["observed"] = self._unit.from_si(self.observed.quantile(shares))
+        counts = self._counts(self._unit.to_si(readings[0]))
+        return self._frame(columns | counts, "p", shares)
 
     def exceedance(self, x: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return the probability of a value above `x`: numbers in the column's unit, or quantities.
@@ -110,111 +199,102 @@ class Curves:
         DataFrame
             One row per `x`: the predictive ``probability`` and its interval from ``lower`` to
             ``upper``; the share ``observed`` (by Kaplan-Meier, if censored); the rows that
-            ``exceeded`` it, beside the number ``expected``; and whether it is ``extrapolated``.
+            ``exceeded`` it, beside the number ``expected``; whether it is ``extrapolated``; and
+            whether the fit is ``adequate``, as in `quantile`.
         """
         readings, values = self._read(x)
-        recording = self._recording
-        counted = (
-            recording.step == 1 and not self._unit.dimension and not (recording.points % 1).any()
-        )
-        survival = self.evaluate("logsf", recording.edge(values, -1) if counted else values)
-        _, lower, upper = np.quantile(survival, _levels(ci_prob), axis=0)
+        survival = self._survival(values)
+        lower, upper = self._interval(survival, ci_prob)
         columns = {"probability": survival.mean(axis=0), "lower": lower, "upper": upper}
-        columns["observed"] = self._observed_above(values)
-        return self._frame(columns | self._counts(values, columns["probability"]), "x", readings)
+        columns["observed"] = self.observed.share_above(values)
+        return self._judged(self._frame(columns | self._counts(values), "x", readings))
+
+    def _survival(self, values: np.ndarray) -> np.ndarray:
+        """Return the chance of a larger value, which for whole numbers is at least 1 larger."""
+        sample, unit = self._sample, self._unit
+        whole = sample.step == 1 and not unit.dimension and not (sample.points % 1).any()
+        if whole or sample.support == "counts":
+            values = unit.to_si(np.floor(nudged(unit.from_si(values))) + 0.5)
+        return self.evaluate("logsf", values)
 
     def bands(self, x: Any = None, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return the ``density`` and the ``cdf`` at `x`, by default across the data.
 
         Each comes with ``_lower`` and ``_upper``, and ``observed_cdf`` is the sample's. The density
-        is per unit of the column.
+        is per unit of the column. At a pile, and for counts, it is the probability of the value.
         """
+        counts = self._sample.support == "counts"
         if x is None:
-            seen = self._unit.from_si(self._recording.distinct[0][0])
+            seen = self._unit.from_si(self._sample.known)
             ranks = np.linspace(0, len(seen) - 1, _BAND_POINTS // 2).astype(int)
             x = np.union1d(np.linspace(seen[0], seen[-1], _BAND_POINTS), seen[ranks])
+            x = np.unique(np.round(x)) if counts else x
         readings, values = self._read(x)
-        slope = values * np.log(10) / 10 if self._unit.decibel else self._unit.scale
-        curves = {
-            "density": self.evaluate("logp", values) * slope,
-            "cdf": 1 - self.evaluate("logsf", values),
-        }
-        columns: dict[str, np.ndarray] = {}
-        for name, draws in curves.items():
-            _, lower, upper = np.quantile(draws, _levels(ci_prob), axis=0)
-            columns |= {name: draws.mean(axis=0), f"{name}_lower": lower, f"{name}_upper": upper}
-        columns["observed_cdf"] = 1 - self._observed_above(values)
+        if counts:
+            survival = self._survival(values)
+            density = (self._survival(values - self._unit.scale) - survival) * (readings % 1 == 0)
+        else:
+            slope = values * np.log(10) / 10 if self._unit.decibel else self._unit.scale
+            slope = np.where(self._problem.is_density(at_points(values)), slope, 1)
+            survival, density = (
+                self.evaluate("logsf", values),
+                self.evaluate("logp", values) * slope,
+            )
+        tail = options.tail(ci_prob)
+        least, most = np.quantile(density, [tail, 1 - tail], axis=0)
+        columns = {"density": density.mean(axis=0), "density_lower": least, "density_upper": most}
+        most, least = 1 - self._interval(survival, ci_prob)
+        columns |= {"cdf": 1 - survival.mean(axis=0), "cdf_lower": least, "cdf_upper": most}
+        columns["observed_cdf"] = 1 - self.observed.share_above(values)
         return self._frame(columns, "x", readings)
+
+    @cached_property
+    def observed(self) -> Observed:
+        """The sample's own distribution."""
+        return Observed(self._sample)
+
+    def _judged(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame["adequate"], frame.attrs["finding"] = not self._misfit, self._misfit
+        if self._misfit:
+            warn(self._misfit)
+        return frame
 
     def _read(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return some values in the column's unit and in SI."""
-        recording = self._recording
+        sample = self._sample
         readings = np.array(
-            [reading(recording.table, recording.column, "x", value) for value in _listed("x", x)]
+            [reading(sample.table, sample.column, "x", value) for value in _listed("x", x)]
         )
         values = self._unit.to_si(readings)
-        if values.min() < recording.threshold - 1e-12 * abs(recording.threshold):
+        if values.min() < sample.threshold - 1e-12 * abs(sample.threshold):
             raise BayesdaError(
-                f"Only the tail above {recording.show(recording.threshold)} was fitted, so x must "
+                f"Only the tail above {sample.show(sample.threshold)} was fitted, so x must "
                 "lie in it. Lower the threshold for smaller values."
             )
         return readings, values
 
     def _brackets(self) -> np.ndarray:
         """Return values in SI, in order, that any quantile lies between."""
-        grid = self._problem.inputs["grid"][::5]
-        far = np.ptp(self._recording.points) * 1e4 ** np.arange(-15.0, 16)
-        return np.unique([*grid, *far, *-far[far >= far[15]], 0.0])
+        grid, sample = self._problem.inputs["grid"][::5], self._sample
+        far = np.ptp(sample.points) * 1e4 ** np.arange(-15.0, 16)
+        jumps = np.outer([sample.place(side) for side in sample.piles], [1 - 1e-15, 1])
+        return np.unique([*grid, *far, *-far[far >= far[15]], -_TINY, 0.0, *jumps.ravel()])
 
-    def _observed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the sample's distinct points, and the Kaplan-Meier survival after each."""
-        points, sides = self._recording.points, self._recording.sides
-        distinct, ended = np.unique(points[sides <= 0], return_counts=True)
-        at_risk = len(points) - np.searchsorted(np.sort(points), distinct)
-        return distinct, np.cumprod(1 - ended / at_risk)
-
-    def _hidden_below(self) -> float:
-        return cast(float, self._recording.points[self._recording.sides < 0].max(initial=-np.inf))
-
-    def _observed_above(self, values: np.ndarray) -> np.ndarray:
-        """Return the share observed above some values; NaN where censoring hides it."""
-        points, survival = self._observed()
-        shares = np.append(1.0, survival)[np.searchsorted(points, _nudged(values), "right")]
-        hidden = _nudged(values) < self._hidden_below()
-        return np.where(
-            hidden | (values > self._recording.points.max()) & (shares > 0), np.nan, shares
-        )
-
-    def _counts(self, values: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the rows above some values, seen and expected; NaN where censoring hides them."""
-        points = np.sort(self._recording.points)
-        measured = self._recording.distinct[0][0]
-        lower_limits = self._recording.points[self._recording.sides > 0]
-        hidden = _nudged(values) < self._hidden_below()
-        hidden |= _nudged(values) >= lower_limits.min(initial=np.inf)
-        exceeded = len(points) - np.searchsorted(points, _nudged(values), "right")
-        if self._recording.step:  # The rows are counted as written, so expect them as written.
-            probabilities = self.evaluate("logsf", self._recording.edge(values, -1)).mean(axis=0)
+    def _counts(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the rows above some values, seen and expected, both counted as written."""
+        sample = self._sample
+        survival = self.evaluate("logsf", sample.edge(values, -1))
         return {
-            "exceeded": np.where(hidden, np.nan, exceeded) if hidden.any() else exceeded,
-            "expected": len(points) * probabilities,
-            "extrapolated": (_nudged(values) < measured[0]) | (values > _nudged(measured[-1])),
+            "exceeded": self.observed.rows_above(values),
+            "expected": len(sample.points) * survival.mean(axis=0),
+            "extrapolated": (nudged(values) < sample.known[0])
+            | (values > nudged(sample.known[-1])),
         }
 
     def _frame(self, columns: dict[str, Any], name: str, index: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(columns, index=pd.Index(index, name=name))
         frame.attrs["unit"] = self._unit.text
         return frame
-
-
-def _nudged(values: np.ndarray) -> np.ndarray:
-    """Raise values by the error of a unit conversion, so that an equal value is not above."""
-    return values + 1e-12 * np.abs(values)
-
-
-def _levels(ci_prob: float) -> list[float]:
-    tail = options.tail(ci_prob)
-    return [0.5, tail, 1 - tail]
 
 
 def _listed(option: str, values: Any) -> list[Any]:

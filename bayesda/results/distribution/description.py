@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesda.models.distribution.recording import Recording
+from bayesda.models.distribution.sample import Sample
 from bayesda.results.description import Description
 from bayesda.results.distribution.adequacy import Adequacy, check
 from bayesda.results.distribution.curves import Curves, problem_of
@@ -33,7 +33,8 @@ class FittedDistribution(Curves):
     """
 
     def __init__(self, fit: Fit) -> None:
-        super().__init__([(fit, 1.0)])
+        problem_of(fit)
+        super().__init__([(fit, 1.0)], misfit=" ".join(fit.description.problems()))
         self.fit = fit
 
     @property
@@ -85,10 +86,11 @@ class DistributionDescription(Description):
             measure = (
                 f"{unit.text} above absolute zero" if unit.offset else f"multiples of 0 {unit}"
             )
-        for parameter in self.problem.family.parameters:
+        for parameter in self.problem.parameters:
             remark = parameter.meaning
             if measure and parameter.kind in ("location", "scale", "log_location"):
-                remark += f", {'of the value ' * (parameter.kind == 'log_location')}in {measure}"
+                of = "of the value " if parameter.kind == "log_location" else ""
+                remark += f", {of}in {measure}"
             if parameter.meaning:
                 shown[parameter.name] = (self.fit.variables[parameter.name], remark)
         return shown
@@ -108,35 +110,55 @@ class DistributionDescription(Description):
         return {"family": self.problem.family.name, **self.adequacy.to_dict()}
 
 
-def recording_notes(recording: Recording) -> list[str]:
-    """Say how the values were taken: rounded, censored or truncated."""
-    notes, sides = [], recording.sides
-    if recording.step:
-        step = f"{recording.step:.6g} {recording.unit.text}".strip()
-        notes.append(f"Values are taken as rounded to steps of {step}.")
-    if np.isfinite(recording.threshold):
-        above = np.sum(recording.points > recording.threshold)
+def recording_notes(sample: Sample) -> list[str]:
+    """Say how the values were taken: their range, and any rounding, censoring or truncation."""
+    notes, sides = [], sample.sides
+    if sample.support != "real":
+        zero = "absolute zero" if sample.unit.offset else "zero"
+        taken = {
+            "positive": f"never to be below {zero}",
+            "fraction": f"to lie between 0 and {sample.show(sample.place(1))}",
+            "counts": "to be counts",
+        }
+        notes.append(f"Values are taken {taken[sample.support]} (support={sample.support!r}).")
+    for side in sample.piles if sample.support != "counts" else ():
+        rows = np.sum(sample.piled & (sample.points == sample.place(side)))
         notes.append(
-            f"Only the {above:,} values above {recording.show(recording.threshold)} shape the fit."
+            f"Values of {sample.show(sample.place(side))} have a share of their own: "
+            f"{rows:,} of the rows."
         )
-        sides = sides[recording.points > recording.threshold]
-    for side, limit, word in ((-1, recording.start, "below"), (1, recording.end, "above")):
+    if sample.step and (sample.support, sample.step) != ("counts", 1):
+        step = f"{sample.step:.6g} {sample.unit.text}".strip()
+        notes.append(f"Values are taken as rounded to steps of {step}.")
+    if np.isfinite(sample.threshold):
+        sides = sides[sample.points > sample.threshold]
+        notes.append(
+            f"Only the {len(sides):,} values above {sample.show(sample.threshold)} shape the fit."
+        )
+    if between := np.sum(~sample.measured & (sample.sides == 0)):
+        notes.append(f"Only known to lie within an interval: {between:,} of the rows.")
+    for side, word, limit, own in (
+        (-1, "below", sample.start, sample.terms.own_start),
+        (1, "above", sample.end, sample.terms.own_end),
+    ):
         if censored := np.sum(sides == side):
             notes.append(
                 f"Censored, so only known to lie {word} a limit: {censored:,} of the rows."
             )
         if np.isfinite(limit):
-            notes.append(f"Truncated {word} {recording.show(limit)}, as are the quantiles.")
+            notes.append(f"Truncated {word} {sample.show(limit)}, as are the quantiles.")
+        if own:
+            notes.append(f"Truncated {word} each row's own limit; the quantiles are not truncated.")
     return notes
 
 
-def usual_quantiles(curves: Curves, recording: Recording, ci_prob: float) -> pd.DataFrame:
+def usual_quantiles(curves: Curves, sample: Sample, ci_prob: float) -> pd.DataFrame:
     """Return the quantiles that a summary shows."""
     shares: Any = _SHOWN
-    if np.isfinite(recording.threshold):
-        tail = np.mean(recording.points > recording.threshold)
+    if np.isfinite(sample.threshold):
+        tail = np.mean(sample.points > sample.threshold)
         shares = [1 - float(f"{tail * part:.1g}") for part in _SHOWN_IN_TAIL]
-    return curves.quantile(shares, ci_prob=ci_prob)
+    return curves.plain_quantile(shares, ci_prob)
 
 
 def quantile_lines(table: pd.DataFrame, ci_prob: float) -> list[str]:
@@ -150,6 +172,6 @@ def quantile_lines(table: pd.DataFrame, ci_prob: float) -> list[str]:
         seen = f"rows above: {row['exceeded']:,.0f}, expected {row['expected']:,.1f}"
         if np.isnan(row["exceeded"]):
             seen = f"Kaplan-Meier {row['observed']:.{digits}g}"
-            seen = "hidden by censoring" if np.isnan(row["observed"]) else seen
+            seen = "not seen directly" if np.isnan(row["observed"]) else seen
         lines.append(f"  {100 * p:>6g}%  {median} ({lower} to {upper}); {seen}")
     return lines

@@ -14,11 +14,13 @@ import numpy as np
 from bayesda.errors import BayesdaError, BayesdaWarning, check_choice
 from bayesda.graph.blocks import working
 from bayesda.models import options
-from bayesda.models.distribution.catalogue import BUILT_IN, default_families
+from bayesda.models.distribution.catalogue import BUILT_IN
 from bayesda.models.distribution.problem import DistributionProblem
-from bayesda.models.distribution.recording import Recording
-from bayesda.models.distribution.spec import Distribution, Limit
+from bayesda.models.distribution.register import default_families, family_named
+from bayesda.models.distribution.sample import Sample
+from bayesda.models.distribution.spec import Distribution
 from bayesda.models.priors import PriorMap
+from bayesda.models.recording import Limit
 from bayesda.reading.read import read
 from bayesda.results import criteria
 from bayesda.results.distribution.curves import Curves, problem_of
@@ -26,6 +28,7 @@ from bayesda.results.distribution.description import adequacy_of, recording_note
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.studies.compare import CRITERIA, rank
+from bayesda.studies.distributions.screening import hopeless
 from bayesda.studies.distributions.selection import DistributionSelection
 from bayesda.studies.distributions.stacking import stack
 from bayesda.studies.parallel import map_seeded
@@ -46,6 +49,8 @@ def select_distribution(
     families: Iterable[str] | None = None,
     criterion: str = "loo",
     priors: Mapping[str, PriorMap] | None = None,
+    support: str = "auto",
+    upper: str | None = None,
     rounding: Limit = "auto",
     censored_below: Limit = None,
     censored_above: Limit = None,
@@ -75,14 +80,21 @@ def select_distribution(
     families
         By default normal, lognormal, gamma, weibull, exponential, pareto, lomax, loglogistic, burr,
         inverse_gamma, inverse_gaussian, student_t, laplace, logistic, gumbel, gev, normal_mixture,
-        lognormal_mixture, polynomial, and any that you registered. ``"beta"`` is on request.
+        lognormal_mixture, polynomial, and any that you registered. Fractions add beta,
+        logit_normal and beta_mixture; counts add poisson, negative_binomial and their
+        zero_inflated_ forms.
         With a threshold they are generalised_pareto and exponential_tail.
     criterion
         ``"loo"`` or ``"waic"``.
     priors
         Priors by family, each as `Distribution` takes them.
-    rounding, censored_below, censored_above, censored, truncated_below, truncated_above, threshold
+    support
+        The column's range: ``"real"``, ``"positive"``, ``"fraction"`` or ``"counts"``. By default
+        it follows from the unit and the values. Every family is cut off at its ends.
+    upper, rounding, censored_below, censored_above, censored, truncated_below, truncated_above
         How the values were recorded; see `Distribution`.
+    threshold
+        Fit only the tail above this value.
     sampler, draws, chains
         As for `fit`. The default sampler compiles nothing.
     random_seed
@@ -104,17 +116,14 @@ def select_distribution(
     check_choice("sampler", sampler, ("auto", "population", "nuts"))
     draws, chains = options.whole("draws", draws), options.whole("chains", chains)
     task = partial(_fit_and_score, criterion=criterion, sampler=sampler, draws=draws, chains=chains)
-    names = default_families(threshold is not None) if families is None else families
-    if not (names := options.names("families", names) or ()):
+    names = options.names("families", families)
+    if families is not None and not names:
         raise BayesdaError("families is empty. Name at least one, or leave it out to try all.")
-    if not isinstance(priors := priors or {}, Mapping) or set(priors) - set(names):
-        raise BayesdaError(
-            "priors must be a dict by family, for families that are tried, as in "
-            "{'gamma': {'shape': {'dist': 'Gamma', 'alpha': 3, 'beta': 1}}}."
-        )
-    first = Distribution(
+    common = Distribution(
         column,
-        names[0],
+        "normal",
+        support=support,
+        upper=upper,
         rounding=rounding,
         censored_below=censored_below,
         censored_above=censored_above,
@@ -123,11 +132,30 @@ def select_distribution(
         truncated_above=truncated_above,
         threshold=threshold,
     )
-    models = {name: replace(first, family=name, priors=priors.get(name)) for name in names}
-    rng, recording = generator(random_seed), first.record(read(data))
-    problems = {name: model.on(recording) for name, model in models.items()}
-    excluded = {name: reason for name, p in problems.items() if (reason := p.ruled_out())}
+    named = {family_named(name).support for name in names or ()}
+    sample = common.sample(read(data), sorted(named & {"counts", "fraction"}))
+    unsuited = dict.fromkeys(names, "") if names else default_families(sample)
+    rng, names = generator(random_seed), tuple(unsuited)
+    if not isinstance(priors := priors or {}, Mapping) or set(priors) - set(names):
+        raise BayesdaError(
+            "priors must be a dict by family, for families that are tried, as in "
+            "{'gamma': {'shape': {'dist': 'Gamma', 'alpha': 3, 'beta': 1}}}."
+        )
+    models = {}
+    for name in names:
+        model = replace(common, family=name, priors=priors.get(name))
+        own = model.own_support == sample.support
+        models[name] = replace(model, support=None) if own else model
+    problems = {name: model.on(sample) for name, model in models.items()}
+    excluded = {
+        name: reason for name, p in problems.items() if (reason := p.ruled_out() or unsuited[name])
+    }
     with working("Fitting families", progressbar):
+        if families is None:
+            left = {name: problems[name] for name in names if name not in excluded}
+            excluded |= dict.fromkeys(
+                hopeless(left, rng), "Well behind at a first look, and slow to fit."
+            )
         fits, scores = {}, {}
         # Another process would not know a registered family, so those are fitted here.
         for built_in in (True, False):
@@ -145,7 +173,7 @@ def select_distribution(
         notes = _refit_contenders(fits, scores) if criterion == "loo" else []
         top = max(score.elpd for score in scores.values())
         close = {name: fits[name] for name in fits if scores[name].elpd > top - _DECISIVE}
-        weights = dict.fromkeys(fits, 0.0) | _weights(close, scores, recording)
+        weights = dict.fromkeys(fits, 0.0) | _weights(close, scores, sample)
         ranked = rank(fits, criterion, scores=scores, weights=weights)
         slight = _SLIGHT * max(weights.values())
         tied = tuple(
@@ -153,12 +181,17 @@ def select_distribution(
             for name in ranked.tied
             if scores[name].elpd > top - _SMALL_GAP or weights[name] > slight
         )
-        by_size = sorted(tied, key=lambda name: len(problem_of(fits[name]).family.free))
+        by_size = sorted(tied, key=lambda name: _complexity(problem_of(fits[name])))
         best = next((name for name in by_size if adequacy_of(fits[name]).adequate), by_size[0])
-    notes = [*recording_notes(recording), *ranked.notes, *notes]
+    notes = [*recording_notes(sample), *ranked.notes, *notes]
     return DistributionSelection(
         ranked.table, best, fits, ranked.criterion, tied, tuple(notes), excluded
     )
+
+
+def _complexity(problem: DistributionProblem) -> tuple[bool, int]:
+    """Return a key that puts families for counts first, then those of fewest parameters."""
+    return problem.family.support != "counts", sum(not p.derived for p in problem.parameters)
 
 
 def _fit_and_score(
@@ -191,20 +224,21 @@ def _slim(score: Any) -> Any:
 
 def _spiked_tie(fit: Fit) -> float | None:
     """Return the commonest value, if the fit has turned into a spike on it."""
-    recording = problem_of(fit).recording
-    values, _, counts = recording.distinct[0]
-    if counts.max() == 1:
+    sample = problem_of(fit).recording
+    values, counts = sample.readings
+    counts = np.where(np.isin(values, [sample.place(s) for s in sample.piles]), 0, counts)
+    if counts.max(initial=0) <= 1 or len(values) == 1:
         return None
     tie = values[counts.argmax()]
     reach = np.abs(values - tie)[values != tie].min() / 100
-    if recording.step:  # Only a mixture can spend a whole component on a pile in one step.
-        beside = counts[np.abs(values - tie) < 3.5 * recording.step * recording.unit.scale]
+    if sample.step:  # Only a mixture can spend a whole component on a pile in one step.
+        beside = counts[np.abs(values - tie) < 3.5 * sample.step * sample.unit.scale]
         sharp = counts.max() > max(_PILE * (beside.sum() - counts.max()), 10)
         if not (sharp and "weight" in problem_of(fit).family.free):
             return None
-        reach = recording.step * recording.unit.scale / 2
+        reach = sample.step * sample.unit.scale / 2
     survival = Curves([(fit, 1.0)], 50).evaluate("logsf", np.array([tie - reach, tie + reach]))
-    return tie if -np.diff(survival).mean() > counts.max() / len(recording.points) / 4 else None
+    return tie if -np.diff(survival).mean() > counts.max() / len(sample.points) / 4 else None
 
 
 def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[str]:
@@ -229,12 +263,12 @@ def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[s
 
 
 def _weights(
-    fits: Mapping[str, Fit], scores: Mapping[str, Any], recording: Recording
+    fits: Mapping[str, Fit], scores: Mapping[str, Any], sample: Sample
 ) -> dict[str, float]:
     """Stack some fits. Where NUTS has left one without an evidence, their scores stand in."""
     evidence = [fit.log_evidence for fit in fits.values() if fit.log_evidence is not None]
     if len(evidence) < len(fits):
         evidence = [scores[name].elpd for name in fits]
-    order = np.lexsort((recording.points, recording.sides))
+    order = np.lexsort((sample.points, sample.sides))
     by_row = [scores[name].elpd_i.to_numpy() for name in fits]
     return dict(zip(fits, stack(by_row, evidence, order), strict=True))

@@ -58,7 +58,7 @@ class DistributionSelection(Comparison):
 
     @cached_property
     def _curves(self) -> Curves:
-        return Curves(self.weighted())
+        return Curves(self.weighted(), doubt=True, misfit="" if self.adequate else self.finding())
 
     def quantile(self, p: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return stacked quantiles, with the columns of `FittedDistribution.quantile`."""
@@ -105,7 +105,7 @@ class DistributionSelection(Comparison):
         for name, reason in self.excluded.items():
             reasons.setdefault(reason, []).append(name)
         lines = [
-            f"{self.fit.description.title()[:-1]}, with {parameters}.",
+            f"{self.fit.description.title().removesuffix('.')}, with {parameters}.",
             *quantile_lines(self._usual_quantiles, 0.95),
             *(f"Left out {', '.join(names)}. {reason}" for reason, names in reasons.items()),
         ]
