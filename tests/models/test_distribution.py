@@ -109,6 +109,23 @@ def test_nodes_reproduce_the_log_likelihood(family, size):
     assert np.abs(fit.problem.to_rows(scored[:, 0]) - pointwise[:, 0]).max() < 0.03
 
 
+@pytest.mark.parametrize(
+    ("family", "values"),
+    [
+        ("student_t", rng(1).standard_t(2, 20_000).round(1)),
+        ("lognormal", rng(1).lognormal(0, 2, 20_000).round(1)),
+        ("negative_binomial", rng(1).negative_binomial(0.2, 0.005, 20_000)),
+        ("beta", rng(1).beta(0.2, 0.3, 20_000).round(3)),
+    ],
+)
+def test_nodes_follow_the_rows_where_most_are_tied(family, values):
+    fit = fitted(family, values)
+    draws = {name: values[::1000] for name, values in fit.draws.values.items()}
+    nodes, weights = fit.problem.condensed()
+    total = fit.target.pointwise(draws, fit.problem.rows).sum(axis=0)
+    assert np.abs(weights @ fit.target.pointwise(draws, nodes) - total).max() < 0.1
+
+
 @pytest.mark.parametrize("options", [{"upper": "top"}, {"truncated_below": "entry"}], ids=str)
 def test_nodes_serve_limits_that_differ_by_row(options):
     life, share, width = 10 * rng(0).weibull(2, 20_000), *rng(1).uniform(0, 1, (2, 20_000))

@@ -52,7 +52,7 @@ class Density(LogCurves):
         # A mixture can hide all but a rounding error of its mass on both sides: rule that out.
         visible = self.between(start, end, margin=1e-7)
         return Density(
-            lambda x: pt.switch(pt.eq(held(x), x), self.logp(x) - visible, -np.inf),
+            lambda x: self.logp(x) + pt.switch(pt.eq(held(x), x), 0, -np.inf) - visible,
             lambda x: self.between(start, held(x)) - visible,
             lambda x: self.between(held(x), end) - visible,
             lambda low, high: self.between(held(low), held(high)) - visible,

@@ -44,7 +44,7 @@ class Nodes:
         for own in _groups(kind[first]):
             x = places[first[own]]
             x = x[:, np.ptp(x, axis=0) > 0]
-            for members, basis in _cells(x, logged, fineness):
+            for members, basis in _cells(x, counts[own], logged, fineness):
                 rows, own_counts = first[own[members]], counts[own[members]].astype(float)
                 pivots, block = np.arange(len(rows)), np.eye(min(len(rows), _FEW))
                 if basis is not None:
@@ -86,19 +86,19 @@ def _groups(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def _cells(
-    x: np.ndarray, logged: bool, fineness: float
+    x: np.ndarray, counts: np.ndarray, logged: bool, fineness: float
 ) -> list[tuple[np.ndarray, np.ndarray | None]]:
     """Return each cell's members, with polynomials at them unless they are few enough to keep."""
     size, columns = x.shape
     if size <= _FEW:
         return [(np.arange(size), None)]
-    many = size > _MANY
+    many = counts.sum() > _MANY
     if columns == 1:
         width, degree = 1.0, 3 if fineness > 1 else 6 if many and not fineness else 4
     else:  # The nodes multiply with each coordinate, so make do with less.
         width, degree, fineness = 1.25 * columns, 3 + many if columns == 2 else 2, 0.0
     powers = np.array([p for p in product(range(degree + 1), repeat=columns) if sum(p) <= degree])
-    panels = [_panels(column, logged, fineness) // width for column in x.T]
+    panels = [_panels(column, counts, logged, fineness) // width for column in x.T]
     extreme = ((x == x.min(axis=0)) & (np.sum(x == x.min(axis=0), axis=0) == 1)).any(axis=1)
     extreme[x.argmax(axis=0)] = True
     cells: list[tuple[np.ndarray, np.ndarray | None]] = []
@@ -112,13 +112,13 @@ def _cells(
     return cells
 
 
-def _panels(column: np.ndarray, logged: bool, fineness: float) -> np.ndarray:
+def _panels(column: np.ndarray, counts: np.ndarray, logged: bool, fineness: float) -> np.ndarray:
     """Return each value's distance from the least, in the narrowest of several panel widths."""
     values, places = np.unique(column, return_inverse=True)
-    size = len(values)
-    ranks = (np.arange(size) + 0.5) / size
-    low, middle, high = values[[size // 4, size // 2, 3 * size // 4]]
-    stretched = np.arcsinh((values - middle) / (high - low or 1.0))
+    counts, size = np.bincount(places, counts), counts.sum()
+    ranks = (np.cumsum(counts) - counts / 2) / size
+    low, middle, high = np.interp([0.25, 0.5, 0.75], ranks, values)
+    stretched = np.arcsinh((values - middle) / (high - low))
     axes = [logit(ranks) / _RANK_WIDTH, ranks * fineness * size**0.5]
     axes += [axis * (2 if fineness else 1) for axis in (stretched, values * logged)]
     return np.append(0, np.diff(axes).max(axis=0).cumsum())[places]

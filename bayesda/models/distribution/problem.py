@@ -171,8 +171,8 @@ class DistributionProblem(Problem):
             return at
 
         def logp(y: Tensor) -> Tensor:
-            width = abs(y) * (np.log(10) / 10) if decibel else size
-            return curve(family.logp, -np.inf, -np.inf)(y) - pt.log(width)
+            (inside, x), width = placed(y), abs(y) * (np.log(10) / 10) if decibel else size
+            return family.logp(x) + pt.switch(inside, -pt.log(width), -np.inf)
 
         law = Density(logp, curve(family.logcdf, -np.inf, 0.0), curve(family.logsf, 0.0, -np.inf))
         if any(cuts := self.cuts):
