@@ -14,7 +14,7 @@ from common import print_table, quiet
 from scipy import stats
 
 import bayesda as bd
-from bayesda.models.boxcox.profile import maximise
+from bayesda.models.profile import maximise
 
 POWERS = (2, 2 / 3, 1 / 2, 0.4, 1 / 3, 0, -1 / 3, -0.4, -1 / 2, -2 / 3, -2)
 SLOPES = (0.5, 1.0, 2.0)
@@ -32,7 +32,7 @@ def one_sample(p, slope, sigma, rng):
     fit = bd.fit(bd.BoxCox("y ~ x"), {"x": x[keep], "y": y}, random_seed=rng, progressbar=False)
     draws = fit.variables["boxcox_lambda"]
     low, high = np.quantile(draws, [0.025, 0.975])
-    theirs = maximise(fit.problem.profile()[0].r_squared, (-4, 4), 1e-6)
+    theirs = maximise(fit.problem.mean.profile().r_squared, (-4, 4), 1e-6)
     return draws.mean() - p, theirs - p, low <= p <= high, not keep.all()
 
 

@@ -12,8 +12,9 @@ import pandas as pd
 
 from bayesda.errors import BayesdaError, warn
 from bayesda.models import options
-from bayesda.models.boxcox.profile import Profile, maximise
-from bayesda.models.boxcox.spec import BoxCox
+from bayesda.models.noise import Noise
+from bayesda.models.profile import Profile, maximise
+from bayesda.models.specs.boxcox import BoxCox
 from bayesda.reading.read import read
 
 type Curve = Callable[[np.ndarray], np.ndarray]
@@ -83,7 +84,7 @@ def boxcox_criteria(
     if shift == "infer":
         raise BayesdaError("The classical criteria need a given shift. Fit BoxCox to infer one.")
     spec, table, _ = BoxCox(formula, shift=shift).settle(read(data))
-    profile = spec.bind(table).profile()[0]
+    profile = spec.mean(table, Noise("normal", "boxcox")).profile()
     if powers is not None:
         powers = np.unique([options.number("Each power", p) for p in np.ravel(powers).tolist()])
         if len(powers) < 2:

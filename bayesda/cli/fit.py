@@ -14,7 +14,7 @@ from bayesda.errors import BayesdaError, warn
 
 if TYPE_CHECKING:
     from bayesda.data.table import Table
-    from bayesda.models.law.specs import LawSpec
+    from bayesda.models.specs.laws import LawSpec
     from bayesda.results.fit import Fit
 
 _LEAST_CHECKED_DRAWS = 400

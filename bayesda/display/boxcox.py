@@ -10,24 +10,27 @@ from scipy.special import ndtri
 from bayesda.classical.criteria import TITLES, BoxCoxCriteria, boxcox_criteria
 from bayesda.display import canvas
 from bayesda.errors import BayesdaError
-from bayesda.models.boxcox.problem import BoxCoxProblem
-from bayesda.models.boxcox.profile import Profile
-from bayesda.results.boxcox_equation import shift_and_size
+from bayesda.graph.problem import Problem
+from bayesda.models.means.transform import shift_and_size
+from bayesda.models.profile import Profile
+from bayesda.results.boxcox import design_of
 from bayesda.results.fit import Fit
 
 _LINES = {"likelihood": "-", "integrated": "--", "fraser": ":"}
 
 
-def _problem(fit: Fit, function: str) -> BoxCoxProblem:
-    if not isinstance(getattr(fit, "problem", None), BoxCoxProblem):
+def _problem(fit: Fit, function: str) -> Problem:
+    if not design_of(fit):
         raise BayesdaError(f"{function} needs a fit of BoxCox, as from fit(BoxCox('y ~ x'), data).")
-    return fit.problem  # type: ignore[return-value]
+    return fit.problem
 
 
 def fitted_criteria(fit: Fit) -> BoxCoxCriteria:
     """Return the classical criteria for a fit's formula and rows, at its median shift."""
     problem = _problem(fit, "This")
-    shift = shift_and_size(fit)[0] / fit.data.units[problem.response].scale
+    shift = (
+        shift_and_size(fit.variables, problem.inputs)[0] / fit.data.units[problem.response].scale
+    )
     return boxcox_criteria(problem.spec.formula, fit.data, shift=shift)
 
 
@@ -95,7 +98,7 @@ def plot_transformation(fit: Fit, *, figure: Figure | None = None) -> Figure:
     """
     problem, table = _problem(fit, "plot_transformation"), fit.data
     unit, power = table.units[problem.response], float(np.median(fit.variables["boxcox_lambda"]))
-    shift, size = shift_and_size(fit)
+    shift, size = shift_and_size(fit.variables, problem.inputs)
     profile = Profile(problem.rows["design"], np.log((problem.rows["y"] + shift) / size))
     along, residuals = profile.regress(np.array([1.0, power]))
     # A level in decibels is a logarithm already, so it is shown in SI.

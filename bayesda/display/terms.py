@@ -10,9 +10,9 @@ from bayesda.display import canvas
 from bayesda.display.fits import term_curves
 from bayesda.display.views import View, single_curve, wants_log
 from bayesda.graph.arrays import spaced
+from bayesda.models.means.power_sum import PowerSum
 from bayesda.results.fit import Fit
-from bayesda.results.law.equation import law_problem
-from bayesda.results.law.terms import term_shares
+from bayesda.results.law.terms import law_of, term_shares
 
 _TAIL = 0.025
 
@@ -32,23 +32,23 @@ def plot_terms(fit: Fit, *, figure: Figure | None = None) -> Figure:
     >>> bd.plot_terms(waves).axes[1].get_ylabel()
     'share of the sum'
     """
-    problem, shares = law_problem(fit), term_shares(fit).to_numpy()
-    names = [f"{problem.spec.axis} {j}" for j in range(problem.spec.size)]
-    meaning = "membership" if problem.is_mixture else "share of the sum"
+    law, shares = law_of(fit), term_shares(fit).to_numpy()
+    names = [f"{law.axis} {j}" for j in range(law.count)]
+    meaning = "membership" if law.axis == "component" else "share of the sum"
     view = single_curve(fit)
     figure = canvas.new_figure(figure, 6.4, 4.2 if view is None else 5.8)
     if view is None:
         table, below = fit.data, figure.subplots()
-        _draw_row_shares(below, table[problem.response], shares, names)
-        log = wants_log(table, problem.response)
-        canvas.label_axis(below.xaxis, table.header(problem.response), log=log)
+        _draw_row_shares(below, table[law.response], shares, names)
+        log = wants_log(table, law.response)
+        canvas.label_axis(below.xaxis, table.header(law.response), log=log)
         canvas.legend(below)
     else:
         above, below = figure.subplots(2, 1, sharex=True, height_ratios=[2, 1])
         view.label(above)
         above.set_xlabel("")
         _draw_terms(above, fit, view, names)
-        if problem.is_mixture:
+        if law.axis == "component":
             for j, colour in zip(range(len(names)), canvas.COLOURS, strict=False):
                 own = shares.argmax(axis=1) == j
                 canvas.dots(above, view.x[own], view.y[own], among=len(own), color=colour)
@@ -65,10 +65,11 @@ def plot_terms(fit: Fit, *, figure: Figure | None = None) -> Figure:
 
 
 def _draw_terms(ax: Axes, fit: Fit, view: View, names: list[str]) -> None:
-    problem = law_problem(fit)
-    parts = zip(term_curves(fit, view, _TAIL), names, problem.signs, canvas.COLOURS, strict=False)
+    law = law_of(fit)
+    signs = law.blend.signs if isinstance(law, PowerSum) else [1] * law.count
+    parts = zip(term_curves(fit, view, _TAIL), names, signs, canvas.COLOURS, strict=False)
     for curves, name, sign, colour in parts:
-        median, lower, upper = problem.sign * curves
+        median, lower, upper = law.sign * curves
         label = name if sign > 0 else f"{name} (subtracted)"
         ax.plot(view.path, median, "-" if sign > 0 else "--", color=colour, label=label, zorder=3)
         canvas.band(ax, view.path, lower, upper, color=colour)
@@ -81,7 +82,7 @@ def _draw_row_shares(ax: Axes, x: np.ndarray, shares: np.ndarray, names: list[st
 
 def _draw_share_curves(ax: Axes, fit: Fit, view: View) -> None:
     outputs = fit.target.outputs(spaced(fit.draws.values, 1000), view.rows)
-    for j, colour in zip(range(law_problem(fit).spec.size), canvas.COLOURS, strict=False):
+    for j, colour in zip(range(law_of(fit).count), canvas.COLOURS, strict=False):
         median, lower, upper = np.quantile(outputs[f"share_{j}"], [0.5, _TAIL, 1 - _TAIL], axis=0)
         ax.plot(view.path, median, color=colour)
         canvas.band(ax, view.path, lower, upper, color=colour)

@@ -12,7 +12,7 @@ from bayesda.data.table import Table
 from bayesda.dimensions.groups import PiGroup, pi_groups
 from bayesda.display import canvas
 from bayesda.graph.arrays import Arrays
-from bayesda.models.law.problem import LawProblem
+from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fit import Fit
 
 _STEPS = 120
@@ -89,15 +89,13 @@ def wants_log(table: Table, name: str) -> bool:
 
 def _pi_view(fit: Fit, varying: list[str]) -> View | None:
     problem, table = fit.problem, fit.data
-    if not isinstance(problem, LawProblem):
+    if not isinstance(law := getattr(problem, "mean", None), PowerTerms):
         return None
     # Only then are the law and its band functions of the groups alone.
-    collapses = problem.spec.constraint == "hard" and problem.noise.scale == "log"
-    if not collapses or problem.spec.errors or not set(varying) <= set(problem.predictors):
+    collapses = law.constraint == "hard" and law.noise.scale == "log" and not problem.spec.errors
+    if not collapses or problem.spec.blend.known or not set(varying) <= set(law.predictors):
         return None
-    if problem.factors != (None,) * problem.spec.size or problem.multiplier:
-        return None
-    first, *others = pi_groups(table, problem.response, problem.predictors)
+    first, *others = pi_groups(table, problem.response, law.predictors)
     moving = [(g, x) for g in others if np.ptp(np.log(x := g.values(table))) > 1e-9]
     if len(moving) != 1:
         return None

@@ -13,6 +13,11 @@ type Tensor = Any
 type Tensors = dict[str, Tensor]
 
 
+def as_arrays(values: Mapping[str, Any]) -> Arrays:
+    """Return numbers and lists as arrays of floats, leaving out the empty ones."""
+    return {name: np.asarray(value, float) for name, value in values.items() if np.size(value)}
+
+
 def count(arrays: Mapping[str, np.ndarray]) -> int:
     """Return the length that some arrays share."""
     return len(next(iter(arrays.values())))

@@ -18,7 +18,7 @@ class LinearSystem:
     """``target = design @ z + spread * noise`` after QR, with `z` and `noise` standard normal.
 
     The first axis runs over values of the outer parameter, and has length 1 where nothing
-    depends on it. ``spread = hypot(sigma, NOISE_FLOOR)``.
+    depends on it. ``spread = hypot(sigma, floor)``.
     """
 
     design: np.ndarray
@@ -35,6 +35,8 @@ class Conjugate(ABC):
     """A model that is linear and Gaussian once `sigma`, and at most one outer parameter, is set."""
 
     rows: int
+    floor: float
+    """The least spread."""
     outer_range: tuple[float, float] | None = None
     """Bounds of the outer parameter (the Box-Cox power, or a ratio of scales), if there is one."""
 

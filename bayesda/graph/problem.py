@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -13,17 +13,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesda.data.table import Table
-from bayesda.graph.arrays import Arrays, Tensors
+from bayesda.data.units import Unit
+from bayesda.errors import BayesdaError
+from bayesda.graph.arrays import Arrays, Tensor, Tensors, as_arrays, count
+from bayesda.graph.conjugate import Conjugate
+from bayesda.graph.predictive import Chance, Predictive
 from bayesda.reading.read import conform
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayesda.graph.conjugate import Conjugate
-    from bayesda.graph.predictive import Chance, Predictive
 
 OBSERVED = "response"
 """The observed variable's name in every model. Column names are labels, never variable names."""
+_AS_READ = "observed_response"
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Problem(ABC):
     @cached_property
     def inputs(self) -> Arrays:
         """Centres, scales and bases. They are saved with a fit, and kept when rows are dropped."""
-        return {k: np.asarray(v, float) for k, v in self.derive_inputs().items() if np.size(v)}
+        return as_arrays(self.derive_inputs())
 
     @cached_property
     def rows(self) -> Arrays:
@@ -82,7 +85,7 @@ class Problem(ABC):
 
     @abstractmethod
     def define(self, inputs: Tensors, rows: Tensors) -> Tensors:
-        """Declare the variables in the current PyMC model, observing `OBSERVED`.
+        """Declare the variables in the current PyMC model, the response through `observe`.
 
         Returns the named tensors (scalars, or one value a row) that `predictive` is given.
         """
@@ -148,6 +151,10 @@ class Problem(ABC):
         """Return 0 where the response is only a lower limit, else 1; None if it never can be."""
         return None
 
+    def is_multiplicative(self, variables: Arrays) -> bool:
+        """Return whether a row's miss is better measured as a ratio than as a difference."""
+        return False
+
     def new_rows(self, source: Any) -> Table:
         """Read rows to predict, and check them against the fitted table."""
         return conform(self.table, source, self.columns)
@@ -164,29 +171,133 @@ class Problem(ABC):
         part.rows = {name: values[keep] for name, values in rows.items()}
         return part
 
-    def trace(self, count: int | None = None) -> tuple[pm.Model, Tensors]:
-        """Build the PyMC model on the first `count` rows, and return it with its outputs."""
+    def is_density(self, rows: Arrays) -> np.ndarray:
+        """Return whether each row's likelihood is a density, which changes with the unit."""
+        return np.ones(len(rows["y"]), bool)
+
+    @property
+    def unit(self) -> Unit:
+        """The response's unit as read. The graph works in SI, and results are given in this."""
+        return self.table.units[self.response]
+
+    def unit_jacobian(self) -> np.ndarray:
+        """Return what turns each row's log likelihood in SI into one in the unit as read."""
+        return self.is_density(self.rows) * _log_stretch(self.unit, self.rows["y"], np)
+
+    def observe(
+        self,
+        rows: Tensors,
+        parameters: Sequence[Tensor],
+        logp: Callable[..., Tensor],
+        random: Callable[..., np.ndarray],
+        signature: str | None = None,
+    ) -> None:
+        """Declare `OBSERVED`, from its density and its sampler in SI, as ``pm.CustomDist`` does.
+
+        In a model that `build` makes, the variable is in the unit as read.
+        """
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        shared = {"dims": "row", "signature": signature}
+        if _AS_READ not in rows:
+            pm.CustomDist(
+                OBSERVED, *parameters, logp=logp, random=random, observed=rows["y"], **shared
+            )
+            return
+        unit = self.unit
+
+        def logp_as_read(value: Tensor, is_density: Tensor, *rest: Tensor) -> Tensor:
+            y = _to_si(unit, value)
+            return logp(y, *rest) + is_density * _log_stretch(unit, y, pt)
+
+        def random_as_read(_: Any, *rest: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+            return unit.from_si(random(*rest, rng=rng, size=size))
+
+        pm.CustomDist(
+            OBSERVED,
+            rows["is_density"],
+            *parameters,
+            logp=logp_as_read,
+            random=random_as_read,
+            observed=rows[_AS_READ],
+            **shared | {"signature": signature and f"(),{signature}"},
+        )
+
+    def as_read(self, rows: Arrays) -> Arrays:
+        """Return row arrays as the data of a model that `build` makes."""
+        rest = {name: values for name, values in rows.items() if name != "y"}
+        is_density = self.is_density(rows).astype(float)
+        return rest | {_AS_READ: self.unit.from_si(rows["y"]), "is_density": is_density}
+
+    def trace(self, rows: Arrays) -> tuple[pm.Model, Tensors]:
+        """Build the PyMC model on some row arrays, and return it with its outputs."""
         import pymc as pm
 
-        coords = {**self.coords, "row": self.table.rows[:count]}
+        coords = {**self.coords, "row": self.table.rows[: count(rows)]}
         with pm.Model(coords=coords, model=None) as model:
             inputs = {k: pm.Data(k, v, shape=v.shape) for k, v in self.inputs.items()}
-            rows = {
-                k: pm.Data(k, v[:count], dims=row_dims(k, v), shape=(None, *v.shape[1:]))
-                for k, v in self.rows.items()
+            data = {
+                k: pm.Data(k, v, dims=row_dims(k, v), shape=(None, *v.shape[1:]))
+                for k, v in rows.items()
             }
-            outputs = self.define(inputs, rows)
+            if _AS_READ in data:
+                data["y"] = _to_si(self.unit, data[_AS_READ])
+            outputs = self.define(inputs, data)
         return model, outputs
 
     def build(self) -> pm.Model:
-        """Return the PyMC model."""
+        """Return the PyMC model, with the response in its unit as read."""
         # Predictive draws come from NumPy by design, so PyTensor's remark on that is no news.
         warnings.filterwarnings(
             "ignore", "Numba will use object mode to run CustomDist_(response|term_)"
         )
-        return self.trace()[0]
+        model = self.trace(self.as_read(self.rows))[0]
+        model.bayesda_problem = self
+        return model
+
+
+def set_rows(model: pm.Model, new: Any) -> None:
+    """Give a built model new rows, ready for ``pm.sample_posterior_predictive``.
+
+    The model's data are centred logarithms and other codes, which ``pm.set_data`` cannot make.
+
+    Parameters
+    ----------
+    model
+        What ``build`` returned. Its centres and priors stay those of the rows it was built on.
+    new
+        Any source that `read` takes, in any units, as for `Fit.predict`. If it has the response,
+        that is observed.
+
+    Examples
+    --------
+    >>> import bayesda as bd
+    >>> built = bd.PowerLaw("volume").build(bd.example("trees"))
+    >>> bd.set_rows(built, {"diameter [cm]": [30, 40], "height [m]": [22, 24]})
+    >>> built.coords["row"]
+    (0, 1)
+    """
+    problem = getattr(model, "bayesda_problem", None)
+    if not isinstance(problem, Problem):
+        raise BayesdaError("set_rows needs the PyMC model that a specification's build returned.")
+    table = problem.new_rows(new)
+    if observed := problem.response in table:
+        table = conform(problem.table, table, [problem.response])
+    for name, values in problem.as_read(problem.encode(table, observed=observed)).items():
+        model.set_data(name, values, coords={"row": table.rows.tolist()})
 
 
 def row_dims(name: str, values: np.ndarray) -> tuple[str, ...]:
     """Name the dimensions of a row array."""
     return ("row", f"{name}_column")[: values.ndim]
+
+
+def _to_si(unit: Unit, value: Tensor) -> Tensor:
+    amount = 10.0 ** (value / 10) if unit.decibel else value
+    return amount * np.float64(unit.scale) + np.float64(unit.offset)
+
+
+def _log_stretch(unit: Unit, y: Any, library: Any) -> Any:
+    """Return the log of the change in SI for one unit as read, by NumPy or PyTensor."""
+    return library.log(y * np.log(10) / 10) if unit.decibel else np.log(unit.scale)

@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from cachetools import LRUCache, cached
+from pymc.distributions.distribution import support_point
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
@@ -33,7 +34,7 @@ class Graph:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.model, self.outputs = problem.trace(count=2)
+        self.model, self.outputs = problem.trace(cut(problem.rows, slice(2)))
         self.free = {rv.name: rv for rv in self.model.free_RVs}
         self.data = {name: self.model[name] for name in (*problem.inputs, *problem.rows)}
         self.data["row"] = self.model.dim_lengths["row"]
@@ -47,6 +48,8 @@ class Graph:
             self.unconstrained[name] = pt.tensor(shape=shape)
             self.slices[name] = slice(self.size, self.size + int(np.prod(shape)))
             self.size = self.slices[name].stop
+        others = [rv.name for rv in self.model.observed_RVs if rv.name != OBSERVED]
+        self.likelihoods = [("likelihood", name) for name in (OBSERVED, *others)]
         self._programs: dict[Hashable, Program] = {}
         self._lock = threading.Lock()
 
@@ -63,15 +66,33 @@ class Graph:
         variable = self.model[name]
         if kind == "value":
             return variable
+        if kind == "typical":
+            return support_point(variable)
         if kind == "prior":
             return pm.logp(variable, variable)
         if kind == "likelihood":
             return pm.logp(variable, self.model.rvs_to_values[variable])
-        transform, raw = self.model.rvs_to_transforms[variable], self.unconstrained[name]
-        if transform is None:
-            return {"forward": variable, "backward": raw, "log_jac_det": pt.zeros(())}[kind]
-        argument = variable if kind == "forward" else raw
-        return getattr(transform, kind)(argument, *variable.owner.inputs)
+        if kind in ("backward", "log_jac_det"):
+            return self._from_unconstrained[kind, name]
+        transform = self.model.rvs_to_transforms[variable]
+        return transform.forward(variable, *variable.owner.inputs) if transform else variable
+
+    @cached_property
+    def _from_unconstrained(self) -> dict[tuple[str, str], Tensor]:
+        """Each variable and its log Jacobian, in terms of the unconstrained variables alone."""
+        found = {}
+        earlier: dict[Tensor, Tensor] = {}
+        for name, rv in self.free.items():
+            transform, raw = self.model.rvs_to_transforms[rv], self.unconstrained[name]
+            both = [raw, pt.zeros(())]
+            if transform is not None:
+                both = [
+                    f(raw, *rv.owner.inputs) for f in (transform.backward, transform.log_jac_det)
+                ]
+                both = vectorize_graph(both, earlier) if earlier else both
+            found["backward", name], found["log_jac_det", name] = both
+            earlier[rv] = both[0]
+        return found
 
     def _link(self, expressions: list[Tensor]) -> Program:
         single = [*self.free.values(), *self.unconstrained.values()]
@@ -118,13 +139,14 @@ class Target:
         self.graph = _graph(problem)
         self.size = self.graph.size
 
-    def _run(
+    def evaluate(
         self,
         keys: Sequence[tuple[str, str]],
         values: Mapping[str, np.ndarray],
         rows: Mapping[str, np.ndarray] | None = None,
         raw: Mapping[str, np.ndarray] | None = None,
     ) -> list[np.ndarray]:
+        """Return some of the graph's expressions, each with the draws (or length 1) first."""
         data = {**self.problem.inputs, **(rows or {}), "row": np.array(count(rows) if rows else 0)}
         return self.graph.program(tuple(keys))(
             *map(values.get, self.graph.free),
@@ -133,7 +155,7 @@ class Target:
         )
 
     def _each(self, kind: str, names: Sequence[str], values: Arrays) -> Arrays:
-        results = self._run([(kind, name) for name in names], values)
+        results = self.evaluate([(kind, name) for name in names], values)
         return {
             name: np.broadcast_to(result, (count(values), *result.shape[1:]))
             for name, result in zip(names, results, strict=True)
@@ -141,33 +163,35 @@ class Target:
 
     def constrain(self, theta: np.ndarray) -> tuple[Arrays, np.ndarray]:
         """Return the free variables at `theta`, and the transform's log Jacobian."""
-        values: Arrays = {}
-        jacobian = np.zeros(len(theta))
-        for name, place in self.graph.slices.items():
-            raw = {name: theta[:, place].reshape(-1, *self.graph.unconstrained[name].type.shape)}
-            values[name], term = self._run(
-                [("backward", name), ("log_jac_det", name)], values, raw=raw
-            )
-            jacobian += _total(term)
-        return values, jacobian
+        raw = {
+            name: theta[:, place].reshape(-1, *self.graph.unconstrained[name].type.shape)
+            for name, place in self.graph.slices.items()
+        }
+        keys = [(kind, name) for kind in ("backward", "log_jac_det") for name in raw]
+        results = self.evaluate(keys, {}, raw=raw)
+        jacobian = sum(map(_total, results[len(raw) :]), np.zeros(len(theta)))
+        return dict(zip(raw, results, strict=False)), jacobian
 
     def unconstrain(self, values: Arrays) -> np.ndarray:
-        """Return `theta` for draws of every free variable."""
+        """Return `theta` for some draws, with zero for what they lack or its prior excludes."""
         length = max(map(len, values.values()))
-        values = {k: np.broadcast_to(v, (length, *v.shape[1:])) for k, v in values.items()}
-        parts = self._each("forward", list(self.graph.free), values)
-        return np.hstack([part.reshape(len(part), -1) for part in parts.values()])
+        filled = self.constrain(np.zeros((length, self.size)))[0]
+        for name in filled.keys() & values.keys():
+            given = values[name].reshape(len(values[name]), -1)
+            shape = filled[name].shape
+            filled[name] = np.broadcast_to(given, (length, filled[name][0].size)).reshape(shape)
+        parts = self._each("forward", list(filled), filled)
+        theta = np.hstack([part.reshape(length, -1) * (n in values) for n, part in parts.items()])
+        return np.where(np.isfinite(theta), theta, 0.0)
 
     def start(self, point: Mapping[str, Any]) -> np.ndarray:
-        """Return `theta` for one point, with zero for what it lacks or its prior excludes."""
-        theta = np.zeros((1, self.size))
-        for name, rv in self.graph.free.items():
-            if name in point:
-                values = self.constrain(theta)[0]
-                values[name] = np.broadcast_to(np.asarray(point[name], float), rv.type.shape)[None]
-                (raw,) = self._run([("forward", name)], values)
-                theta[0, self.graph.slices[name]] = np.where(np.isfinite(raw), raw, 0.0).ravel()
-        return theta[0]
+        """Return `theta` for one point, as `unconstrain` does."""
+        values = {name: np.asarray(value, float)[None] for name, value in point.items()}
+        return self.unconstrain(values)[0] if values else np.zeros(self.size)
+
+    def typical(self, values: Arrays) -> Arrays:
+        """Return the middle of each free variable's prior, given the others at `values`."""
+        return self._each("typical", list(self.graph.free), values)
 
     def log_priors(self, values: Arrays) -> Arrays:
         """Return the elementwise log prior of each free variable in `values`."""
@@ -189,7 +213,7 @@ class Target:
         """Return the response's log likelihood, as rows by draws."""
         result = np.empty((count(rows), count(values)))
         for draws, part in _tiles(count(values), count(rows)):
-            (tile,) = self._run([("likelihood", OBSERVED)], cut(values, draws), cut(rows, part))
+            (tile,) = self.evaluate([("likelihood", OBSERVED)], cut(values, draws), cut(rows, part))
             result[part, draws] = tile.T
         result[np.isnan(result)] = -np.inf
         return result
@@ -198,10 +222,9 @@ class Target:
         """Return the log posterior density of `theta`, up to the evidence."""
         values, total = self.constrain(theta)
         rows, weights = self._condensed
-        keys = [("likelihood", rv.name) for rv in self.graph.model.observed_RVs]
 
         def add_up(tile: tuple[slice, slice]) -> np.ndarray:
-            terms = self._run(keys, cut(values, tile[0]), cut(rows, tile[1]))
+            terms = self.evaluate(self.graph.likelihoods, cut(values, tile[0]), cut(rows, tile[1]))
             with np.errstate(all="ignore"):
                 return np.sum([term @ weights[tile[1]] for term in terms], axis=0)
 
@@ -228,7 +251,9 @@ class _Outputs(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._known:
             names = [other for other in self if ":" in other] if ":" in name else [name]
-            results = self._target._run([("output", n) for n in names], self._values, self._rows)
+            results = self._target.evaluate(
+                [("output", n) for n in names], self._values, self._rows
+            )
             for key, result in zip(names, results, strict=True):
                 result = result.reshape(len(result), -1)
                 self._known[key] = np.broadcast_to(result, (count(self._values), result.shape[1]))

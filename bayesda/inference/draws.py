@@ -42,6 +42,8 @@ class Draws:
     converged: bool
     log_evidence: float | None = None
     sample_stats: Arrays = field(default_factory=dict)
+    extended: bool = False
+    """Whether they come from a model that the user added variables or observations to."""
 
 
 def diagnose(variables: Iterable[np.ndarray], chains: int, divergences: int = 0) -> Diagnostics:

@@ -14,7 +14,6 @@ from scipy.special import logsumexp
 from bayesda.graph.conjugate import Conjugate, LinearSystem
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
-from bayesda.models.noise import NOISE_FLOOR
 
 _LOG_SIGMA = (-80.0, 30.0)
 _NEGLIGIBLE = 16.0  # Cells this many nats below the top are cut off.
@@ -47,7 +46,7 @@ def sample_exact(
     sigma = np.exp(_draw(edges, log_mass, cell, rng)[0])
 
     singular, rotation, projection = _decompose(form.system(outer))
-    variance = (sigma**2 + NOISE_FLOOR**2)[:, None]
+    variance = (sigma**2 + form.floor**2)[:, None]
     shrink = 1 / (singular**2 + variance)
     # The symmetric square root gives the same draws however the SVD resolves ties and signs.
     noise = np.einsum("...ij,...j->...i", rotation, rng.standard_normal(shrink.shape))
@@ -75,7 +74,7 @@ def _sigma_density(
 
     def density(log_sigma: np.ndarray) -> np.ndarray:
         sigma = np.exp(log_sigma)
-        variance = sigma**2 + NOISE_FLOOR**2
+        variance = sigma**2 + form.floor**2
         along = singular[:, None] ** 2 + variance[:, :, None]
         misfit = (np.log(along) + projection[:, None] ** 2 / along).sum(axis=2)
         misfit += spare * np.log(variance) + system.residual[:, None] / variance

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
@@ -17,9 +18,37 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
+class FrozenDict(dict):
+    """A dict that cannot change, and so has a hash."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[type, tuple[dict]]:
+        return FrozenDict, (dict(self),)
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("A model cannot change. Make another, with dataclasses.replace.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+def frozen(value: Any) -> Any:
+    """Return a value with its lists as tuples and its dicts frozen, all the way down."""
+    if isinstance(value, Mapping):
+        return FrozenDict({key: frozen(item) for key, item in value.items()})
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSpec(ABC):
-    """A model before it meets data: frozen, printable, and made of JSON values only."""
+    """A model before it meets data: a frozen, printable value, made of JSON values only."""
+
+    kinds: ClassVar[dict[str, type[ModelSpec]]] = {}
+    """Every kind of specification that has been defined, by name."""
+
+    def __init_subclass__(cls) -> None:
+        ModelSpec.kinds[cls.__name__] = cls
 
     @abstractmethod
     def bind(self, table: Table, inputs: Arrays | None = None) -> Problem:
@@ -50,18 +79,18 @@ class ModelSpec(ABC):
     def _store(self, **values: Any) -> None:
         """Replace fields by their validated forms, during construction."""
         for name, value in values.items():
-            object.__setattr__(self, name, value)
+            object.__setattr__(self, name, frozen(value))
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and repr(other) == repr(self)
+        return type(other) is type(self) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
-        return hash(repr(self))
+        return hash(FrozenDict(vars(self)))
 
     def __repr__(self) -> str:
         shown = [
             f"{f.name}={getattr(self, f.name)!r}"
-            for f in fields(self)
+            for f in sorted(fields(self), key=lambda f: f.kw_only is True)
             if f.default is MISSING or getattr(self, f.name) != f.default
         ]
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from scipy import special
 
 from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.graph.predictive import Chance, Predictive
-from bayesda.graph.problem import OBSERVED
 from bayesda.models.priors import Priors
 from bayesda.models.transform import boxcox_tensor, inverse_boxcox
 
@@ -27,14 +27,16 @@ NOISE_FLOOR = 1e-7
 BLUNDER_SCALE = 3.0
 """The scale of a blunder's Laplace error. On the log scale, that is a factor of 20."""
 SCALES = ("log", "linear", "boxcox")
+_KINK = 0.1  # In spreads: `trust` rounds a sharp peak off within this.
 
 
 @dataclass(frozen=True)
 class NoiseLaw:
     """A symmetric distribution of unit scale. Each function's last argument is ``nu`` or None."""
 
-    log_density: Callable[[Any, Tensor, Tensor], tuple[Tensor, Tensor]]
-    """Given ``pytensor.tensor`` and a value, the part that depends on it and the constant."""
+    title: str
+    log_density: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    """The part that depends on the value, and the constant."""
     cdf: Callable[[np.ndarray, Any], np.ndarray]
     quantile: Callable[[np.ndarray, Any], np.ndarray]
     sample: Callable[[np.random.Generator, Any, Any], np.ndarray]
@@ -46,14 +48,16 @@ class NoiseLaw:
 
 LAWS = {
     "normal": NoiseLaw(
-        lambda pt, z, nu: (-0.5 * pt.sqr(z), -0.5 * np.log(2 * np.pi)),
+        "normal",
+        lambda z, nu: (-0.5 * pt.sqr(z), -0.5 * np.log(2 * np.pi)),
         lambda z, nu: special.ndtr(z),
         lambda u, nu: special.ndtri(u),
         lambda rng, shape, nu: rng.standard_normal(shape),
         lambda spread: np.exp(spread**2 / 2),
     ),
     "laplace": NoiseLaw(
-        lambda pt, z, nu: (-pt.abs(z), -np.log(2)),
+        "Laplace",
+        lambda z, nu: (-pt.abs(z), -np.log(2)),
         lambda z, nu: np.where(z < 0, np.exp(-abs(z)) / 2, 1 - np.exp(-abs(z)) / 2),
         lambda u, nu: np.sign(0.5 - u) * np.log(2 * np.minimum(u, 1 - u)),
         lambda rng, shape, nu: rng.laplace(size=shape),
@@ -61,7 +65,8 @@ LAWS = {
         variance=2.0,
     ),
     "student": NoiseLaw(
-        lambda pt, z, nu: (
+        "Student-t",
+        lambda z, nu: (
             -(nu + 1) / 2 * pt.log(1 + pt.sqr(z) / nu),
             pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - 0.5 * pt.log(nu * np.pi),
         ),
@@ -91,11 +96,9 @@ class Noise:
             shape["blunder_rate"] = priors.declare("blunder_rate", "Beta", alpha=1.0, beta=20.0)
         return shape
 
-    def log_density(self, y: Tensor, component: Tensors) -> Tensor:
-        """Return the log density of the response, Jacobian included."""
-        import pytensor.tensor as pt
-
-        size, spread = component["size"], component["spread"]
+    def miss(self, y: Tensor, component: Tensors) -> tuple[Tensor, Tensor]:
+        """Return the residual on the noise's scale, and the log Jacobian of that scale."""
+        size = component["size"]
         if "shift" in component:
             y = y + component["shift"]
         if self.scale == "linear":
@@ -105,47 +108,49 @@ class Noise:
         if self.scale == "boxcox":
             power = component["boxcox_lambda"]
             value, jacobian = boxcox_tensor(value, power), jacobian + power * value
-        miss = value - component["location"]
-        kernel, constant = LAWS[self.law].log_density(pt, miss / spread, component.get("nu"))
+        return value - component["location"], jacobian
+
+    def _log_density_of(self, miss: Tensor, component: Tensors) -> Tensor:
+        spread = component["spread"]
+        kernel, constant = LAWS[self.law].log_density(miss / spread, component.get("nu"))
         if not self.blunders:
-            return kernel + (constant - pt.log(spread)) + jacobian
+            return kernel + (constant - pt.log(spread))
         rate = component["blunder_rate"]
         sound = kernel + (constant + pt.log((1 - rate) / spread))
         wrong = pt.log(rate / (2 * BLUNDER_SCALE)) - pt.abs(miss) / BLUNDER_SCALE
-        return pt.maximum(sound, wrong) + pt.log(1 + pt.exp(-pt.abs(sound - wrong))) + jacobian
+        return pt.maximum(sound, wrong) + pt.log(1 + pt.exp(-pt.abs(sound - wrong)))
 
-    def observe(self, y: Tensor, components: Sequence[Tensors]) -> Tensors:
-        """Declare the observed response: one component, or a mixture of several.
+    def log_density(self, y: Tensor, component: Tensors) -> Tensor:
+        """Return the joint log density of the response and one component, Jacobian included."""
+        miss, jacobian = self.miss(y, component)
+        density = self._log_density_of(miss, component) + jacobian
+        return density + pt.log(component["weight"]) if "weight" in component else density
 
-        Returns the components as one flat dict, which is what `predictive` takes.
-        """
-        import pymc as pm
-        import pytensor.tensor as pt
+    def trust(self, miss: Tensor, component: Tensors) -> Tensor:
+        """Return a row's weight in reweighted least squares: its log density's fall per miss²/2."""
+        square = pt.sqr(miss) + pt.sqr(_KINK * component["spread"])
+        near, far = (self._log_density_of(pt.sqrt(square * k), component) for k in (1.0, 1.02))
+        return (near - far) / (0.01 * square)
 
-        flat = {f"{k}:{j}": v for j, part in enumerate(components) for k, v in part.items()}
+    def distribution(self, names: Sequence[str]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """Return the response's ``logp`` and ``random``, whose parameters are `flatten`'s."""
 
         def logp(value: Tensor, *parameters: Tensor) -> Tensor:
-            parts = _components(dict(zip(flat, parameters, strict=True)))
-            if len(parts) == 1:
-                return self.log_density(value, parts[0])
-            top, ratios = scaled_exponentials(self.weighted_log_densities(value, parts))
+            components = _components(dict(zip(names, parameters, strict=True)))
+            densities = [self.log_density(value, component) for component in components]
+            if len(densities) == 1:
+                return densities[0]
+            top, ratios = scaled_exponentials(densities)
             return top + pt.log(pt.add(*ratios))
 
         def random(*parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-            outputs = dict(zip(flat, parameters, strict=True))
+            outputs = dict(zip(names, parameters, strict=True))
             return self.predictive(outputs, Chance(rng, size)).draws
 
-        pm.CustomDist(OBSERVED, *flat.values(), logp=logp, random=random, observed=y, dims="row")
-        return dict(flat)
-
-    def weighted_log_densities(self, y: Tensor, components: Sequence[Tensors]) -> list[Tensor]:
-        """Return the joint log density of the response and each component of a mixture."""
-        import pytensor.tensor as pt
-
-        return [pt.log(part["weight"]) + self.log_density(y, part) for part in components]
+        return logp, random
 
     def predictive(self, outputs: Mapping[str, np.ndarray], chance: Chance | None) -> Predictive:
-        """Draw the response from `observe`'s outputs; without `chance`, leave the noise out."""
+        """Draw the response from `flatten`'s outputs; without `chance`, leave the noise out."""
         components = _components(outputs)
         with np.errstate(all="ignore"):
             parts = [self._realise(component, chance) for component in components]
@@ -196,10 +201,13 @@ class Noise:
 
 def scaled_exponentials(logs: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
     """Return the largest of some logarithms, and their exponentials divided by the largest."""
-    import pytensor.tensor as pt
-
     top = functools.reduce(pt.maximum, logs)
     return top, [pt.exp(value - top) for value in logs]
+
+
+def flatten(components: Sequence[Tensors]) -> Tensors:
+    """Return the components as one dict, with keys such as ``location:0``."""
+    return {f"{name}:{j}": v for j, part in enumerate(components) for name, v in part.items()}
 
 
 def _components(flat: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -32,6 +32,25 @@ DISTRIBUTIONS = (
     "Uniform",
     "Weibull",
 )
+POSITIVE, NEGATIVE = (0.0, np.inf), (-np.inf, 0.0)
+_SUPPORTS = {"Beta": (0.0, 1.0), "Dirichlet": (0.0, 1.0)} | dict.fromkeys(
+    (
+        "Exponential",
+        "Gamma",
+        "HalfCauchy",
+        "HalfNormal",
+        "HalfStudentT",
+        "InverseGamma",
+        "LogNormal",
+        "Weibull",
+    ),
+    POSITIVE,
+)
+_WITH_LIMITS = {
+    "Normal": "TruncatedNormal",
+    "TruncatedNormal": "TruncatedNormal",
+    "Uniform": "Uniform",
+}
 _EXAMPLE = 'priors={"sigma": {"dist": "HalfNormal", "sigma": 0.1}}'
 
 
@@ -78,6 +97,23 @@ def _check_prior(name: str, prior: Any) -> dict[str, Any]:
     return {"dist": prior["dist"], **parameters}
 
 
+def _truncation(
+    key: str, dist: str, parameters: Mapping[str, Any], bounds: tuple[float, float] | None
+) -> dict[str, Any]:
+    """Return the ``lower`` and ``upper`` that keep a prior within bounds, if it needs any."""
+    low, high = (0.0, 1.0) if dist == "Uniform" else _SUPPORTS.get(dist, (-np.inf, np.inf))
+    low, high = parameters.get("lower", low), parameters.get("upper", high)
+    if bounds is None or (np.all(low >= bounds[0]) and np.all(high <= bounds[1])):
+        return {}
+    limits = {"lower": np.maximum(low, bounds[0]), "upper": np.minimum(high, bounds[1])}
+    if np.any(limits["lower"] >= limits["upper"]):
+        raise BayesdaError(
+            f"{key!r} lies between {bounds[0]:g} and {bounds[1]:g}, where its {dist} prior has no "
+            "mass. Choose another prior."
+        )
+    return {side: limit for side, limit in limits.items() if np.isfinite(limit).all()}
+
+
 class Priors:
     """Declares a model's free variables, each with the user's prior or else its default."""
 
@@ -97,16 +133,28 @@ class Priors:
         dims: tuple[str, ...] | None = None,
         key: str | None = None,
         transform: Any = None,
+        bounds: tuple[float, float] | None = None,
         **parameters: Tensor,
     ) -> Tensor:
-        """Add a free variable to the current model. `key` is its name in the user's priors."""
+        """Add a free variable to the current model. `key` is its name in the user's priors.
+
+        The user's prior is truncated to `bounds`, which are by default those of `dist`.
+        """
         import pymc as pm
 
         key = key or name
         self.declared.append(key)
+        placed: dict[str, Any] = {"shape": shape, "dims": dims or None}
+        if transform is not None:
+            placed["default_transform"] = transform
         if key in self.given:
-            parameters = dict(self.given[key])
+            parameters, default = dict(self.given[key]), dist
             dist = parameters.pop("dist")
+            if default == "Dirichlet" != dist or (dist == "Dirichlet" and not shape):
+                raise BayesdaError(
+                    f"{key!r} cannot have a {dist} prior. Dirichlet is for weights that add up to "
+                    "1, and a mixture's weights take no other."
+                )
             try:
                 parameters = {k: np.broadcast_to(v, shape) for k, v in parameters.items()}
             except ValueError:
@@ -114,14 +162,17 @@ class Priors:
                     f"{key!r} has shape {shape}: give each parameter of its prior as one number, "
                     "or as a list of that shape."
                 ) from None
-        if transform is not None:
-            parameters["default_transform"] = transform
-        return getattr(pm, dist)(name, **parameters, shape=shape, dims=dims or None)
+            if limits := _truncation(key, dist, parameters, bounds or _SUPPORTS.get(default)):
+                if dist not in _WITH_LIMITS:
+                    whole = getattr(pm, dist).dist(**parameters)
+                    return pm.Truncated(name, whole, **limits, **placed)
+                dist, parameters = _WITH_LIMITS[dist], parameters | limits
+        return getattr(pm, dist)(name, **parameters, **placed)
 
-    def finish(self, also: Collection[str] = ()) -> None:
-        """Refuse any prior that was neither declared nor used some other way (`also`)."""
+    def finish(self) -> None:
+        """Refuse any prior that was not `declared`."""
         for name in self.given:
-            if name not in self.declared and name not in also:
+            if name not in self.declared:
                 raise BayesdaError(
                     f"{name!r} is not a free parameter of this model, so it takes no prior. "
                     f"The free parameters are {', '.join(self.declared)}."

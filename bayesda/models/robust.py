@@ -19,6 +19,13 @@ _GROSS, _MOST_BLUNDERS = 12.0, 0.2
 _SHORT, _LONE_CHANCE = 200, 0.01
 
 
+def group_means(values: np.ndarray, index: np.ndarray, groups: int) -> np.ndarray:
+    """Return each group's mean of a vector, or of each column of a matrix; zero if it is empty."""
+    if values.ndim == 2:
+        return np.column_stack([group_means(column, index, groups) for column in values.T])
+    return np.bincount(index, values, groups) / np.maximum(np.bincount(index, None, groups), 1)
+
+
 def robust_fit(
     design: np.ndarray, target: np.ndarray, nu: float = 4.0
 ) -> tuple[np.ndarray, float, np.ndarray]:
@@ -56,7 +63,7 @@ def lone_blunder(design: np.ndarray, target: np.ndarray) -> int | None:
     return row if score > 8 and 2 * len(target) * stdtr(spare, -score) < _LONE_CHANCE else None
 
 
-def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
+def choose_noise(design: np.ndarray, target: np.ndarray) -> tuple[str, bool]:
     """Return the `noise` and `blunders` options that a linear model's residuals call for.
 
     The noise is Student-t where heavy tails fit clearly better. Blunders are added where a few
@@ -64,10 +71,10 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
     tails of every interval. Coefficients come from some of the rows, but all are scored.
     """
     if lone_blunder(design, target) is not None:
-        return {"noise": "student", "blunders": True}
+        return "student", True
     count, some = len(target), thinned(len(target))
     plain, _, rank, _ = np.linalg.lstsq(design[some], target[some], rcond=1e-10)
-    normal = {"noise": "normal", "blunders": False}
+    normal = "normal", False
     if count < 2 * rank + 3:
         return normal  # Student-t would fit a few rows exactly and call the rest outliers.
     variance = np.mean((target - design @ plain) ** 2) + NOISE_FLOOR**2
@@ -87,9 +94,9 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> dict[str, Any]:
         return normal
     gross = misses > _GROSS * np.median(misses)
     if not 0 < gross.mean() < _MOST_BLUNDERS or misses.max() < np.log(2):
-        return {"noise": "student", "blunders": False}
+        return "student", False
     sound = np.flatnonzero(~gross)
     misses, densities = student(_DEGREES[-1], sound[thinned(len(sound))])
     wrong = np.log(gross.mean() / (2 * BLUNDER_SCALE)) - misses / BLUNDER_SCALE
     mixed = np.logaddexp(densities + np.log(1 - gross.mean()), wrong).sum()
-    return {"noise": "student", "blunders": bool(mixed > best)}
+    return "student", bool(mixed > best)

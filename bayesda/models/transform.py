@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pytensor.tensor as pt
 from scipy import special
 
 from bayesda.graph.arrays import Tensor
@@ -13,8 +14,6 @@ _SERIES_BELOW = 1e-5
 
 def boxcox_tensor(log_value: Tensor, power: Tensor) -> Tensor:
     """Return ``(value**power - 1) / power``, with the right gradient at a power of zero."""
-    import pytensor.tensor as pt
-
     small = pt.abs(power) < _SERIES_BELOW
     safe = pt.switch(small, 1.0, power)
     x = power * log_value

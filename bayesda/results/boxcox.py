@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from bayesda.errors import BayesdaError, warn
-from bayesda.formula.design import Numeric
-from bayesda.formula.terms import Column
-from bayesda.models.boxcox.influence import without_outliers
-from bayesda.models.boxcox.problem import BoxCoxProblem
-from bayesda.results import boxcox_equation
-from bayesda.results.description import Description
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.models.means.design import LinearDesign
+from bayesda.results.description import RegressionDescription
+from bayesda.results.equation import equation
+from bayesda.results.influence import without_outliers
+from bayesda.results.posterior import Posterior
 
 USUAL_POWERS = {
     "reciprocal": -1.0,
@@ -35,7 +31,7 @@ _BANDWIDTH = 0.15  # In standard deviations.
 _AT_FLOOR = 0.5  # A shift this many floors from its least value is held up by the floor alone.
 
 
-def power_probabilities(fit: Fit) -> pd.DataFrame:
+def power_probabilities(fit: Posterior) -> pd.DataFrame:
     """Return the probabilities of the usual powers, given that λ is one of them.
 
     The powers -1, -1/2, 0, 1/3, 1/2, 1 and 2 are equally likely beforehand.
@@ -74,12 +70,11 @@ def power_probabilities(fit: Fit) -> pd.DataFrame:
     return table
 
 
-def _usual_powers(fit: Fit) -> pd.DataFrame:
+def _usual_powers(fit: Posterior) -> pd.DataFrame:
     powers, draws = np.array(list(USUAL_POWERS.values())), fit.variables["boxcox_lambda"]
-    problem = fit.problem
-    if isinstance(problem, BoxCoxProblem) and problem.conjugate():
+    if (design := design_of(fit)) and fit.problem.conjugate():
         with np.errstate(all="ignore"):
-            heights = problem.profile()[0].integrated_log_likelihood(powers)
+            heights = design.profile().integrated_log_likelihood(powers)
     else:  # The posterior's density over the prior's, from kernels that keep the draws' variance.
         centres = draws.mean() + np.sqrt(1 - _BANDWIDTH**2) * (draws - draws.mean())
         kernels = -(((powers[:, None] - centres) / (_BANDWIDTH * draws.std())) ** 2) / 2
@@ -94,7 +89,7 @@ def _usual_powers(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(powers, name="power"))
 
 
-def _none_fits(fit: Fit) -> str:
+def _none_fits(fit: Posterior) -> str:
     draws = fit.variables["boxcox_lambda"]
     return (
         f"None of the usual powers fits: λ is {draws.mean():.3g} ± {draws.std():.2g}. Keep the "
@@ -102,27 +97,17 @@ def _none_fits(fit: Fit) -> str:
     )
 
 
-class BoxCoxDescription(Description):
-    """Describes a Box-Cox regression."""
+def design_of(fit: Posterior) -> LinearDesign | None:
+    """Return the mean of a Box-Cox regression's fit, or None for anything else."""
+    mean = getattr(getattr(fit, "problem", None), "mean", None)
+    return mean if isinstance(mean, LinearDesign) else None
 
-    @property
-    def problem(self) -> BoxCoxProblem:
-        """The regression with its data."""
-        return cast(BoxCoxProblem, self.fit.problem)
 
-    @property
-    def _unit(self) -> str:
-        return self.fit.data.units[self.problem.response].text
-
-    def title(self) -> str:
-        spec = self.problem.spec
-        noise = {"normal": "normal", "laplace": "Laplace", "student": "Student-t"}[spec.noise]
-        return (
-            f"Box-Cox regression {spec.formula}, with {noise} noise, on {len(self.fit.data)} rows."
-        )
+class BoxCoxDescription(RegressionDescription):
+    """Adds to a Box-Cox regression's summary what its power means, and whether to trust that."""
 
     def headline(self) -> list[str]:
-        lines = [f"  {self.fit.equation()}"]
+        lines = [f"  {equation(self.fit, None, 3, 'text')}"]
         if (power := self.problem.spec.power) is not None:
             return [*lines, f"The power is fixed at {power:g}."]
         table = _usual_powers(self.fit)
@@ -133,45 +118,6 @@ class BoxCoxDescription(Description):
             f"{row.name} (λ = {row.Index:.2g}) {row.probability:.0%}" for row in likely.itertuples()
         )
         return [*lines, f"Among the usual powers: {', '.join(listed)}."]
-
-    def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
-        problem, variables = self.problem, self.fit.variables
-        shown = self.noise_parameters()
-        shown = {"boxcox_lambda": shown.pop("boxcox_lambda"), **shown}
-        if "shift" in variables:
-            shown["shift"] = (variables["shift"], f"{self._unit} added to the response".strip())
-        for j, draws in zip(problem.fitted_columns, variables["coefficient"].T, strict=True):
-            remark = self._units_of(problem.design.columns[j])
-            shown[f"coefficient[{problem.design.labels[j]}]"] = (draws, remark)
-        return shown
-
-    def _units_of(self, column: Column) -> str:
-        """Say what a coefficient is measured in."""
-        table, per, levels = self.fit.data, [], []
-        for label, level in column:
-            factor = self.problem.design.factors[label]
-            if not isinstance(factor, Numeric):
-                levels.append(factor.levels[0] if level else None)
-            elif factor.name:
-                per.append(table.units[factor.name].text)
-            elif factor.scale(table, table.units) not in (None, 1):
-                units = ", ".join(map(table.header, factor.checked.names))
-                per.append(f"unit of the term in {units}")
-            elif dimension := factor.checked.compute(table).dimension:
-                per.append(dimension.si_unit)
-        remark = " per ".join([self._unit, *filter(None, per)]).strip()
-        if len(column) == 1 and any(levels):
-            remark += f", against {levels[0]}"
-        return remark.strip(", ")
-
-    def details(self, ci_prob: float) -> list[str]:
-        shift, size = boxcox_equation.shift_and_size(self.fit)
-        typical = self.fit.data.units[self.problem.response].from_si(size - shift)
-        shifted = ", taken after the shift" if shift else ""
-        return [
-            f"Coefficients are changes in {self.problem.response} where it is near "
-            f"{f'{typical:.4g} {self._unit}'.strip()}, its geometric mean{shifted}."
-        ]
 
     def problems(self) -> list[str]:
         messages, values, inputs = [], self.fit.draws.values, self.problem.inputs
@@ -208,13 +154,7 @@ class BoxCoxDescription(Description):
 
     def facts(self) -> dict[str, Any]:
         if self.problem.spec.power is not None:
-            return {}
-        return {"usual_powers": _usual_powers(self.fit).reset_index().to_dict("records")}
-
-    @property
-    def multiplicative(self) -> bool:
-        power = float(self.fit.variables["boxcox_lambda"].mean())
-        return self.problem.spec.shift == 0 and power < 0.5
-
-    def expression(self) -> Any:
-        return boxcox_equation.expression(self.fit)
+            return super().facts()
+        return super().facts() | {
+            "usual_powers": _usual_powers(self.fit).reset_index().to_dict("records")
+        }

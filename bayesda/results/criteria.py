@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -19,18 +19,17 @@ from bayesda.graph.blocks import run_blocks, slices
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 from bayesda.inference.sampling import sample
-from bayesda.models.law.groups import NEW_GROUP
+from bayesda.models.effects.groups import NEW_GROUP
+from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import affordable
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
 
 _BLOCK_CELLS = 2**19
 _MOST_CELLS = 200_000_000
 # Smoothing cannot matter to a row whose largest weight is under this many times the mean weight.
 _FLAT = 4.0
 _ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
-_MOST_REFITS = {"exact": 100, "population": 8}
+# A user's own draws may come from a model with more in it, which a refit would leave out.
+_MOST_REFITS = {"exact": 100, "population": 8, "external": 0}
 _MOST_GROUPS = 200
 _FEW_DRAWS = 100
 
@@ -43,7 +42,7 @@ class ELPDDataWAIC(ELPDData):
 
 
 def _by_blocks(
-    fit: Fit, function: Callable[[np.ndarray], np.ndarray]
+    fit: Posterior, function: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[list[np.ndarray], int]:
     """Apply a function to the log likelihood (rows by draws); also return the draws used.
 
@@ -58,7 +57,8 @@ def _by_blocks(
             return function(target.pointwise(values, cut(rows, block)))
 
     terms = np.hstack(run_blocks(apply, slices(count(rows), max(_BLOCK_CELLS // used, 1))))
-    return [fit.problem.to_rows(term, smooth=i < 2) for i, term in enumerate(terms)], used
+    elpd, lppd, *others = (fit.problem.to_rows(term, smooth=i < 2) for i, term in enumerate(terms))
+    return [elpd + fit.problem.unit_jacobian(), lppd + fit.problem.unit_jacobian(), *others], used
 
 
 def _good_k(draws: int) -> float:
@@ -91,7 +91,7 @@ def waic_terms(log_likelihood: np.ndarray) -> np.ndarray:
     return np.array([lppd - log_likelihood.var(axis=1, ddof=1), lppd])
 
 
-def waic(fit: Fit) -> ELPDData:
+def waic(fit: Posterior) -> ELPDData:
     """Return WAIC. Its `warning` is set where a row's log likelihood has a variance above 0.4."""
     (elpd, lppd), draws = _by_blocks(fit, waic_terms)
     fields = _fields(elpd, lppd, draws, fit.data.rows, "row")
@@ -119,7 +119,7 @@ def _loo_terms(log_likelihood: np.ndarray, flat: float, r_eff: float) -> np.ndar
     return np.array([elpd, lppd, np.where(np.isnan(k), np.where(mean_weight > 0.1, 0, np.inf), k)])
 
 
-def _without(fit: Fit, rows: np.ndarray) -> Draws:
+def _without(fit: Posterior, rows: np.ndarray) -> Draws:
     """Return draws from the posterior without some rows, under the same priors."""
     keep = np.ones(len(fit.data), bool)
     keep[rows] = False
@@ -127,18 +127,18 @@ def _without(fit: Fit, rows: np.ndarray) -> Draws:
     return sample(Target(fit.problem.take(keep)), "brief", 1000, 4, rng)
 
 
-def _left_out(fit: Fit, row: int) -> float:
-    """Return a row's log density under a refit without it."""
+def _left_out(fit: Posterior, row: int) -> float:
+    """Return a row's log density in SI under a refit without it."""
     draws = _without(fit, np.array([row]))
     (terms,) = fit.target.pointwise(draws.values, cut(fit.problem.rows, slice(row, row + 1)))
     reached = np.sum(terms > terms.max() - 2)
     if reached < _FEW_DRAWS and draws.sampler == fit.sampler == "population":
         # Hardly a draw comes near the row, but its density is also a ratio of two evidences.
-        return cast(float, fit.log_evidence) - cast(float, draws.log_evidence)
+        return cast(float, fit.draws.log_evidence) - cast(float, draws.log_evidence)
     return float(_log_mean_exp(terms))
 
 
-def loo(fit: Fit, *, refit: bool = True) -> ELPDData:
+def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
     """Return PSIS-LOO, refitting without the rows for which importance sampling fails.
 
     Without `refit` those rows keep their optimistic scores, and only `warning` says so.
@@ -150,8 +150,8 @@ def loo(fit: Fit, *, refit: bool = True) -> ELPDData:
     good_k = _good_k(draws)
     k[problem.fragile_rows()] = np.inf
     unsafe = np.argsort(-k)[: np.sum(k > good_k)]
-    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) * fit.converged * refit]:
-        elpd[row], k[row] = _left_out(fit, row), 0
+    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) if fit.converged and refit else 0]:
+        elpd[row], k[row] = _left_out(fit, row) + problem.unit_jacobian()[row], 0
     if len(left := np.flatnonzero(k > good_k)) and refit:
         warn(
             f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
@@ -167,8 +167,13 @@ def loo(fit: Fit, *, refit: bool = True) -> ELPDData:
     )
 
 
-def loo_by_group(fit: Fit, column: str) -> ELPDData:
+def loo_by_group(fit: Posterior, column: str) -> ELPDData:
     """Return each group's joint log predictive density under a fit to the other groups."""
+    if fit.draws.extended:
+        raise BayesdaError(
+            "Leaving groups out takes refits, which would lack what you added to the model. Use "
+            "plain LOO, or refit your own model with az.loo_kfold."
+        )
     fit.data.require(column)
     index, labels = pd.factorize(fit.data.labels(column))
     if not 1 < len(labels) <= _MOST_GROUPS:
@@ -188,7 +193,7 @@ def loo_by_group(fit: Fit, column: str) -> ELPDData:
         else:
             joint = target.pointwise(values, rows).sum(axis=0)
         scores.append((_log_mean_exp(joint), own))
-    elpd, lppd = np.array(scores).T
+    elpd, lppd = np.array(scores).T + np.bincount(index, fit.problem.unit_jacobian())
     fields = _fields(elpd, lppd, count(fit.draws.values), list(labels), "group")
     return ELPDDataLOOKFold(**fields, warning=False, n_folds=len(labels))
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +17,7 @@ from bayesda.formula.tree import Node, significant
 from bayesda.graph.arrays import cut
 from bayesda.models import options
 from bayesda.results import prediction
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.results.posterior import Posterior
 
 _ROWS, _DRAWS, _MOST_LEVELS, _MOST_DIGITS = 100, 200, 100, 15
 _SHARE = 0.2  # Rounding may move the law by this share of the way to the edge of its 95% band.
@@ -34,17 +31,9 @@ class _Band(NamedTuple):
     upper: np.ndarray
 
 
-class _Law(NamedTuple):
-    """A fit's expression, or one for each component, with its band if it has fitted numbers."""
-
-    expressions: tuple[Any, ...]
-    band: _Band | None
-
-
-_LAWS: WeakKeyDictionary[Fit, _Law] = WeakKeyDictionary()
-
-
-def equation(fit: Fit, units: Mapping[str, str] | str | None, digits: int, format: str) -> str:
+def equation(
+    fit: Posterior, units: Mapping[str, str] | str | None, digits: int, format: str
+) -> str:
     """Write the law, followed by its units. See `Fit.equation`."""
     check_choice("format", format, tuple(PRINTERS))
     printer = PRINTERS[format](fit.data, _chosen_units(fit.data, units))
@@ -52,7 +41,7 @@ def equation(fit: Fit, units: Mapping[str, str] | str | None, digits: int, forma
     return printer.statement(lines, [fit.problem.response, *fit.problem.columns])
 
 
-def headline(fit: Fit) -> list[str]:
+def headline(fit: Posterior) -> list[str]:
     """Return the summary's lines for the law: its equations, then its units and constants."""
     table, names = fit.data, fit.problem.columns
     printer = Text(table, table.units)
@@ -79,16 +68,14 @@ def _chosen_units(table: Table, units: Mapping[str, str] | str | None) -> dict[s
     return chosen
 
 
-def _equations(fit: Fit, printer: Text, digits: int) -> list[str]:
+def _equations(fit: Posterior, printer: Text, digits: int) -> list[str]:
     import sympy
 
     from bayesda.formula.conversion import Conversion
 
-    if fit not in _LAWS:
-        whole = fit.expression
-        parts = whole.args if isinstance(whole, sympy.Tuple) else (whole,)
-        _LAWS[fit] = _Law(parts, _band(fit) if whole.has(sympy.Float) else None)
-    (expressions, band), response = _LAWS[fit], fit.problem.response
+    whole, response = fit.expression, fit.problem.response
+    expressions = whole.args if isinstance(whole, sympy.Tuple) else (whole,)
+    band = fit.remember("band", lambda: _band(fit)) if whole.has(sympy.Float) else None
     conversion, unit = Conversion(printer.units, fit.problem.columns), printer.units[response]
     sides = [conversion.tree(expression, unit) for expression in expressions]
     if band:
@@ -97,7 +84,7 @@ def _equations(fit: Fit, printer: Text, digits: int) -> list[str]:
     return [printer.equation(response, side) for side in sides]
 
 
-def _band(fit: Fit) -> _Band:
+def _band(fit: Posterior) -> _Band:
     """Find the band on evenly spaced rows, each column's extremes and each category."""
     table = fit.data
     chosen = [np.linspace(0, len(table) - 1, _ROWS).astype(int)]
@@ -106,7 +93,7 @@ def _band(fit: Fit) -> _Band:
         first = np.unique(values, return_index=True)[1]
         chosen.append(first if len(first) <= _MOST_LEVELS else first[[0, -1]])
     rows = np.unique(np.concatenate(chosen))
-    parts = [(fit, 1.0, cut(fit.description.fitted_rows(), rows))]
+    parts = [(fit, 1.0, cut(fit.fitted_rows, rows))]
     ends = prediction.quantiles(parts, (0.025, 0.975), noise=False, draws=_DRAWS, unit=Unit())[0]
     return _Band(table.take(rows), *ends.T)
 

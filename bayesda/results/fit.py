@@ -7,32 +7,37 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesda.data.table import Table
-from bayesda.graph.arrays import Arrays, count
+from bayesda.graph.arrays import count
 from bayesda.graph.blocks import working
-from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
-from bayesda.inference.draws import MIN_ESS, Diagnostics, Draws, diagnose
+from bayesda.inference.draws import MIN_ESS
 from bayesda.models.base import ModelSpec
-from bayesda.results import prediction, trees
-from bayesda.results.description import Description, describe
+from bayesda.models.means.design import LinearDesign
+from bayesda.models.means.power_terms import PowerTerms
+from bayesda.models.regression import Regression
+from bayesda.results import criteria, prediction, storage, trees
+from bayesda.results.boxcox import BoxCoxDescription
+from bayesda.results.description import Description, RegressionDescription
+from bayesda.results.distribution.description import DistributionDescription
 from bayesda.results.equation import equation
+from bayesda.results.law.description import LawDescription
+from bayesda.results.posterior import Posterior
 from bayesda.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
-    import sympy
     from arviz_stats.utils import ELPDData
 
+_DESCRIPTIONS = ((PowerTerms, LawDescription), (LinearDesign, BoxCoxDescription))
 
-class Fit:
+
+class Fit(Posterior):
     """A model, the rows it was fitted to, and draws from its posterior.
 
     `fit` and `load` return one. Call the class itself to wrap draws that you made from
-    ``model.build(data)``.
+    ``model.build(data)``; whatever you added to that model stays in `idata`.
 
     Attributes
     ----------
@@ -43,7 +48,7 @@ class Fit:
     sampler : str
         ``"exact"``, ``"population"``, ``"nuts"``, or ``"external"`` for draws of your own.
     log_evidence : float or None
-        The log marginal likelihood of the response in SI. NUTS does not give it.
+        The log marginal likelihood of the response in its unit. NUTS does not give it.
 
     Examples
     --------
@@ -55,40 +60,15 @@ class Fit:
 
     def __init__(self, model: ModelSpec, data: Any, idata: xr.DataTree) -> None:
         problem = model.prepare(data)
-        self._assemble(model, problem, trees.read_draws(Target(problem), idata), 0)
+        draws, added = trees.read_draws(Target(problem), idata)
+        super().__init__(model, problem, draws, 0, added=added)
 
     @classmethod
-    def from_draws(
-        cls,
-        model: ModelSpec,
-        problem: Problem,
-        draws: Draws,
-        seed: int,
-        groups: Mapping[str, xr.Dataset] | None = None,
-    ) -> Self:
-        """Make a fit from its parts. `groups` are ready-made groups of `idata`."""
-        result = cls.__new__(cls)
-        result._assemble(model, problem, draws, seed)
-        result._groups = dict(groups or {})
-        return result
-
-    def _assemble(self, model: ModelSpec, problem: Problem, draws: Draws, seed: int) -> None:
-        self.model, self.problem, self.draws, self.seed = model, problem, draws, seed
-        self.settled: ModelSpec = problem.spec
-        self.data: Table = problem.table
-        self.sampler, self.log_evidence = draws.sampler, draws.log_evidence
-        self._groups: dict[str, xr.Dataset] = {}
-        self._criteria: dict[Any, ELPDData] = {}
-
-    @property
-    def target(self) -> Target:
-        """The model as functions of batches of draws."""
-        return Target(self.problem)
-
-    @cached_property
-    def variables(self) -> Arrays:
-        """Every posterior variable, with the draws of all chains on the first axis."""
-        return self.target.derived(self.draws.values) | self.draws.values
+    def from_draws(cls, *parts: Any) -> Self:
+        """Make a fit from the arguments of a `Posterior`."""
+        fit = cls.__new__(cls)
+        Posterior.__init__(fit, *parts)
+        return fit
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -98,23 +78,15 @@ class Fit:
         ``posterior_predictive``; `loo` and `waic` do not need them.
         """
         with working("Collecting draws"):
-            return trees.to_datatree(self, self._groups, trees.MOST_CELLS)
-
-    @cached_property
-    def diagnostics(self) -> Diagnostics:
-        """The worst R-hat and effective sample size, and the number of divergences."""
-        divergences = int(np.sum(self.draws.sample_stats.get("diverging", 0)))
-        return diagnose(self.draws.values.values(), self.draws.chains, divergences)
-
-    @property
-    def converged(self) -> bool:
-        """Whether the draws are enough, and passed their sampler's diagnostics."""
-        return self.draws.converged and count(self.draws.values) >= MIN_ESS
+            return trees.to_datatree(self, trees.MOST_CELLS)
 
     @cached_property
     def description(self) -> Description:
         """What is particular to this kind of model in the summary."""
-        return describe(self)
+        if not isinstance(self.problem, Regression):
+            return DistributionDescription(self)
+        kinds = [words for mean, words in _DESCRIPTIONS if isinstance(self.problem.mean, mean)]
+        return next(iter(kinds), RegressionDescription)(self)
 
     @cached_property
     def problems(self) -> list[str]:
@@ -135,7 +107,7 @@ class Fit:
 
         The result also has the table of `parameters`, and `to_dict`.
         """
-        return summarise(self, ci_prob)
+        return summarise(self, self.description, self.problems, ci_prob)
 
     def predict(
         self, new: Any, *, ci_prob: float = 0.95, kind: str = "observation"
@@ -159,12 +131,19 @@ class Fit:
             unit as first read, and ``extrapolated``. The mean is NaN where it does not exist, as
             for Student-t noise on the log scale.
         """
-        unit = self.data.units[self.problem.response]
-        return prediction.predict([(self, 1.0)], new, ci_prob, kind, unit)
+        return prediction.predict([(self, 1.0)], new, ci_prob, kind, self.problem.unit)
 
-    @cached_property
-    def _residuals(self) -> pd.DataFrame:
-        return prediction.residuals(self)
+    def sample(self, new: Any, *, kind: str = "observation") -> xr.DataArray:
+        """Return predictive draws for new rows, over ``chain``, ``draw`` and ``row``.
+
+        `new` and `kind` are as in `predict`. The draws are in the response's unit, and match those
+        of the posterior one for one. Each row gets noise of its own, so rows may be added up.
+        """
+        return prediction.sample(self, new, kind)
+
+    def sample_prior(self, draws: int = 1000) -> None:
+        """Add the groups ``prior`` and ``prior_predictive`` to `idata`."""
+        self.idata.update(trees.prior_groups(self, draws))
 
     def residuals(self) -> pd.DataFrame:
         """Return each fitted row with its prediction and 95% band, in the response's unit.
@@ -172,19 +151,11 @@ class Fit:
         The index is the row's position in the source, from 0, and ``line`` its line in a file.
         ``score`` is the miss in units of the band's central 68%, so about standard normal.
         """
-        return self._residuals.copy()
+        return prediction.residuals(self).copy()
 
     def outliers(self) -> pd.DataFrame:
         """Return the rows of `residuals` that miss by more than chance explains, worst first."""
-        missed = self._residuals[self._residuals["score"].abs() > self.description.outlier_score()]
-        return missed.sort_values("score", key=abs, ascending=False)
-
-    @cached_property
-    def sound(self) -> Problem:
-        """The problem without the rows that are taken for blunders, which vouch for no range."""
-        if "blunder_rate" not in self.draws.values:
-            return self.problem
-        return self.problem.take(~np.isin(self.data.rows, self.outliers().index))
+        return prediction.outliers(self)
 
     def equation(
         self, *, units: Mapping[str, str] | None = None, digits: int = 3, format: str = "text"
@@ -203,37 +174,25 @@ class Fit:
         """
         return equation(self, units, digits, format)
 
-    @property
-    def expression(self) -> sympy.Expr:
-        """The law in SI, unrounded, in symbols named as the columns are."""
-        return self.description.expression()
-
     def loo(self, *, by: str | None = None) -> ELPDData:
-        """Return leave-one-out cross-validation of the response in SI.
+        """Return leave-one-out cross-validation of the response in its unit.
 
         Rows whose Pareto k is too high are refitted. With `by`, a column of labels, each group is
         left out whole and predicted as a new group.
         """
-        from bayesda.results import criteria
-
-        if ("loo", by) not in self._criteria:
-            with working("Cross-validating"):
-                result = criteria.loo(self) if by is None else criteria.loo_by_group(self, by)
-            self._criteria["loo", by] = result
-        return self._criteria["loo", by]
+        with working("Cross-validating"):
+            if by is None:
+                return self.remember("loo", lambda: criteria.loo(self))
+            return self.remember(("loo", by), lambda: criteria.loo_by_group(self, by))
 
     def waic(self) -> ELPDData:
         """Return the widely applicable information criterion, on the scale of `loo`."""
-        from bayesda.results import criteria
-
         with working("Computing WAIC"):
             return criteria.waic(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, data included, to one netCDF file. `load` reads it back."""
-        from bayesda.results.storage import save
-
-        save(self, path)
+        storage.save(self, path, vars(self).get("idata"))
 
     def __str__(self) -> str:
         return str(self.summary())
@@ -246,3 +205,15 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. The original data file is not needed.
+
+    Raises
+    ------
+    BayesdaError
+        If the file is not a saved fit, is damaged, or comes from a newer format version.
+    """
+    saved = storage.read(path)
+    return Fit.from_draws(saved.model, saved.problem, saved.draws, saved.seed, saved.groups)

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
 
 from bayesda.data.units import Unit
 from bayesda.errors import check_choice, warn
 from bayesda.graph.arrays import Arrays, count, cut, spaced
 from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.graph.predictive import Chance
+from bayesda.graph.problem import OBSERVED, Problem
 from bayesda.models import options
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.models.regression import Regression
+from bayesda.results.posterior import Posterior
 
 _BLOCK_CELLS = 2**18
 _MOST_CELLS = 100_000_000
 _NO_MEAN = 0.01  # The share of draws without a mean, above which the mean is NaN.
 _NOTABLE_LOSS = 0.001
 _ONE_SIGMA = 0.158655
+_FALSE_ALARMS = 0.02  # The chance that data with nothing wrong have a row called an outlier.
 
 
 def affordable(draws: int, rows: int, cells: int = _MOST_CELLS, least: int = 400) -> int:
@@ -31,7 +34,7 @@ def affordable(draws: int, rows: int, cells: int = _MOST_CELLS, least: int = 400
 
 
 def quantiles(
-    parts: Sequence[tuple[Fit, float, Arrays]],
+    parts: Sequence[tuple[Posterior, float, Arrays]],
     probabilities: Sequence[float],
     *,
     noise: bool = True,
@@ -103,7 +106,7 @@ def _sorted_quantiles(
 
 
 def predict(
-    weighted: Sequence[tuple[Fit, float]], new: Any, ci_prob: float, kind: str, unit: Unit
+    weighted: Sequence[tuple[Posterior, float]], new: Any, ci_prob: float, kind: str, unit: Unit
 ) -> pd.DataFrame:
     """Predict from one fit, or from a weighted mixture of several. See `Fit.predict`."""
     tail = options.tail(ci_prob)
@@ -117,7 +120,9 @@ def predict(
         levels, mean, lost = quantiles(
             parts, (0.5, tail, 1 - tail), noise=kind == "observation", unit=unit
         )
-    flags = [fit.sound.extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)]
+    flags = [
+        without_blunders(fit).extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)
+    ]
     table = tables[0]
     result = pd.DataFrame(
         {"median": levels[:, 0], "mean": mean, "lower": levels[:, 1], "upper": levels[:, 2]},
@@ -139,19 +144,38 @@ def predict(
     return result
 
 
-def residuals(fit: Fit) -> pd.DataFrame:
+def residuals(fit: Posterior) -> pd.DataFrame:
     """Compare each fitted row with its prediction. See `Fit.residuals`."""
+    return fit.remember("residuals", lambda: _residuals(fit))
+
+
+def outliers(fit: Posterior) -> pd.DataFrame:
+    """Return the rows that miss by more than chance explains. See `Fit.outliers`."""
+    chance, rows = _FALSE_ALARMS / len(fit.data), residuals(fit)
+    is_laplace = isinstance(fit.problem, Regression) and fit.problem.noise.law == "laplace"
+    limit = np.log(chance) / np.log(2 * _ONE_SIGMA) if is_laplace else -ndtri(chance / 2)
+    return rows[rows["score"].abs() > limit].sort_values("score", key=abs, ascending=False)
+
+
+def without_blunders(fit: Posterior) -> Problem:
+    """Return the problem without the rows that are taken for blunders, which vouch for no range."""
+    if "blunder_rate" not in fit.draws.values:
+        return fit.problem
+    return fit.problem.take(~np.isin(fit.data.rows, outliers(fit).index))
+
+
+def _residuals(fit: Posterior) -> pd.DataFrame:
     problem, table = fit.problem, fit.data
     unit, y = table.units[problem.response], problem.rows["y"]
     with working("Checking rows"):
         levels = quantiles(
-            [(fit, 1.0, fit.description.fitted_rows())],
+            [(fit, 1.0, fit.fitted_rows)],
             (0.5, 0.025, 0.975, _ONE_SIGMA, 1 - _ONE_SIGMA),
             draws=affordable(4000, len(y), _MOST_CELLS // 10, least=120),
         )[0]
     value, (middle, below, above) = y, unit.to_si(levels[:, [0, 3, 4]]).T
     with np.errstate(all="ignore"):
-        if fit.description.multiplicative:
+        if problem.is_multiplicative(fit.variables):
             value, middle, below, above = np.sign(middle) * np.log(
                 np.abs([value, middle, below, above])
             )
@@ -164,15 +188,33 @@ def residuals(fit: Fit) -> pd.DataFrame:
     return frame.set_axis(pd.Index(table.rows, name="row"))
 
 
-def replicate(fit: Fit, draws: int | None = None) -> np.ndarray:
-    """Return posterior predictive data sets in SI, as draws by rows."""
+def replicate(
+    fit: Posterior, draws: int | None = None, rows: Arrays | None = None, noise: bool = True
+) -> np.ndarray:
+    """Return predictive data sets in SI, as draws by rows; by default for the fitted rows."""
     values = fit.draws.values if draws is None else spaced(fit.draws.values, draws)
-    target, rows, total = fit.target, fit.problem.rows, count(values)
+    target, rows, total = fit.target, rows or fit.problem.rows, count(values)
 
     def simulate(block: slice) -> np.ndarray:
         shape = (total, block.stop - block.start)
-        chance = Chance(np.random.default_rng([fit.seed, block.start]), shape)
+        chance = Chance(np.random.default_rng([fit.seed, block.start]), shape) if noise else None
         made = fit.problem.predictive(target.outputs(values, cut(rows, block)), chance)
         return np.broadcast_to(made.draws, shape)
 
-    return np.hstack(run_blocks(simulate, slices(count(rows), max(_BLOCK_CELLS // total, 1))))
+    blocks = run_blocks(simulate, slices(count(rows), max(_BLOCK_CELLS // total, 1)))
+    return np.hstack([np.empty((total, 0)), *blocks])
+
+
+def sample(fit: Posterior, new: Any, kind: str) -> xr.DataArray:
+    """Return predictive draws for new rows. See `Fit.sample`."""
+    check_choice("kind", kind, ("observation", "law"))
+    problem, table = fit.problem, fit.problem.new_rows(new)
+    with working("Predicting"):
+        draws = replicate(fit, None, problem.encode(table, observed=False), kind == "observation")
+    chains, length = fit.draws.chains, len(draws) // fit.draws.chains
+    return xr.DataArray(
+        problem.unit.from_si(draws).reshape(chains, length, len(table)),
+        coords={"chain": np.arange(chains), "draw": np.arange(length), "row": table.rows},
+        name=OBSERVED,
+        attrs={"column": problem.response, "units": problem.unit.text},
+    )

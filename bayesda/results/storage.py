@@ -8,7 +8,9 @@ import json
 import os
 import re
 import struct
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -22,7 +24,7 @@ from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 from bayesda.models.base import ModelSpec
 from bayesda.results import trees
-from bayesda.results.fit import Fit
+from bayesda.results.posterior import Posterior
 from bayesda.results.writing import write_file
 
 FORMAT_VERSION = 2
@@ -31,9 +33,9 @@ _UNSEALED = b"bayesda-sha256:" + b"0" * 64
 _SAVED_CELLS = 2_000_000  # Larger draws-by-rows groups are recomputed from the draws and the seed.
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write a fit atomically."""
-    tree = vars(fit).get("idata") or trees.to_datatree(fit, fit._groups, _SAVED_CELLS)
+def save(fit: Posterior, path: str | os.PathLike[str], tree: xr.DataTree | None) -> None:
+    """Write a fit atomically, with its ``idata`` if that has been made."""
+    tree = tree or trees.to_datatree(fit, _SAVED_CELLS)
     groups = {
         name: node.to_dataset()
         for name, node in tree.children.items()
@@ -43,17 +45,17 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     groups["bayesda_inputs"] = xr.Dataset(
         {k: ([f"{k}_{i}" for i in range(v.ndim)], v) for k, v in fit.problem.inputs.items()}
     )
-    groups["bayesda_draws"] = trees.to_datatree(fit, {}, 0)["posterior"].to_dataset()[
-        list(fit.draws.values)
-    ]
+    groups["bayesda_draws"] = trees.labelled(fit, fit.draws.values)
     record = {
         "kind": type(fit.model).__name__,
+        "bases": [kind.__name__ for kind in type(fit.model).__mro__[1:]],
         "model": fit.model.to_dict(),
         "settled": fit.settled.to_dict(),
         "notes": fit.problem.notes,
         "sampler": fit.sampler,
         "converged": fit.draws.converged,
-        "log_evidence": fit.log_evidence,
+        "log_evidence": fit.draws.log_evidence,
+        "extended": fit.draws.extended,
         "seed": fit.seed,
     }
     root = {
@@ -74,14 +76,8 @@ def _sealed(content: bytes) -> bytes:
     return blank.replace(_UNSEALED, seal.encode(), 1)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. The original data file is not needed.
-
-    Raises
-    ------
-    BayesdaError
-        If the file is not a saved fit, is damaged, or comes from a newer format version.
-    """
+def read(path: str | os.PathLike[str]) -> Posterior:
+    """Read what `save` wrote, in this format or an earlier one."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise BayesdaError(f"There is no file {path}. Check the path of the saved fit.")
@@ -103,6 +99,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         fit = _restore(tree)
         if version == 1:
             _check_copies(tree, fit)
+            _convert_to_unit(fit)
         return fit
     except BayesdaError:
         raise
@@ -124,7 +121,7 @@ def _check_heaps(content: bytes) -> None:
             at += 16 + (size + 7) // 8 * 8 if index else size
 
 
-def _check_copies(tree: xr.DataTree, fit: Fit) -> None:
+def _check_copies(tree: xr.DataTree, fit: Posterior) -> None:
     """Format 1 has no checksum, but it holds the draws, inputs, rows and labels twice."""
     copies = {
         "posterior": {**fit.problem.coords, **tree["bayesda_draws"].data_vars},
@@ -142,13 +139,40 @@ def _check_copies(tree: xr.DataTree, fit: Fit) -> None:
                 raise ValueError(f"{group}/{name} differs from its copy")
 
 
-def _restore(tree: xr.DataTree) -> Fit:
+def _convert_to_unit(fit: Posterior) -> None:
+    """Format 1 holds the response and its densities in SI, and no columns as read."""
+    problem, groups = fit.problem, fit.groups
+    jacobian = xr.DataArray(problem.unit_jacobian(), coords={"row": fit.data.rows})
+    for name, group in groups.items():
+        if name in ("observed_data", "posterior_predictive") and OBSERVED in group:
+            groups[name] = group.assign({OBSERVED: problem.unit.from_si(group[OBSERVED])})
+        elif name == "log_likelihood" and OBSERVED in group:
+            groups[name] = group.assign({OBSERVED: group[OBSERVED] + jacobian})
+        elif name == "constant_data":
+            groups[name] = trees.columns_as_read(fit).merge(group, join="right")
+
+
+def _kind(record: dict[str, Any]) -> type[ModelSpec]:
+    """Return the saved model's class; for a subclass that is not defined here, its nearest base."""
+    for name in (record["kind"], *record.get("bases", ())):
+        kind: Any = ModelSpec.kinds.get(name) or getattr(bayesda, name, None)
+        if kind in ModelSpec.kinds.values() and set(record["model"]) <= {
+            f.name for f in fields(kind)
+        }:
+            return kind
+    raise BayesdaError(
+        f"The saved model is a {record['kind']}, which is not defined here. Import the module "
+        "that defines it; if there is none, the file is damaged."
+    )
+
+
+def _restore(tree: xr.DataTree) -> Posterior:
     record = json.loads(tree.attrs["bayesda_fit"])
-    kind = getattr(bayesda, record["kind"])
-    if not issubclass(kind, ModelSpec):
-        raise TypeError(f"{record['kind']} is not a model")
+    kind = _kind(record)
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     inputs = {str(k): v.to_numpy() for k, v in groups.pop("bayesda_inputs").data_vars.items()}
+    if "term_means" in inputs:  # Format 1 leaves this out.
+        inputs.setdefault("terms_ordered", np.ones(()))
     problem = kind(**record["settled"]).bind(from_dataset(groups.pop("bayesda_table")), inputs)
     problem.notes = tuple(record["notes"])
     saved, stats = groups.pop("bayesda_draws"), groups.get("sample_stats", xr.Dataset())
@@ -159,5 +183,6 @@ def _restore(tree: xr.DataTree) -> Fit:
         record["converged"],
         record["log_evidence"],
         trees.flat_draws(stats, stats),
+        record.get("extended", False),
     )
-    return Fit.from_draws(kind(**record["model"]), problem, draws, record["seed"], groups)
+    return Posterior(kind(**record["model"]), problem, draws, record["seed"], groups)

@@ -6,16 +6,16 @@ import html
 import json
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesda.graph.arrays import count
 from bayesda.models import options
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.results import prediction
+from bayesda.results.description import Description
+from bayesda.results.posterior import Posterior
 
 _WORST = 3
 _WIDTH = 100
@@ -65,10 +65,11 @@ def paragraphs(lines: Iterable[str]) -> str:
     )
 
 
-def summarise(fit: Fit, ci_prob: float) -> Summary:
+def summarise(
+    fit: Posterior, description: Description, problems: list[str], ci_prob: float
+) -> Summary:
     """Return a fit's summary."""
     tail = options.tail(ci_prob)
-    description = fit.description
     with np.errstate(all="ignore"):
         parameters = pd.DataFrame.from_dict(
             {
@@ -89,7 +90,7 @@ def summarise(fit: Fit, ci_prob: float) -> Summary:
         "converged": fit.converged,
         "diagnostics": vars(fit.diagnostics),
         "log_evidence": fit.log_evidence,
-        "warnings": fit.problems,
+        "warnings": problems,
         "notes": notes,
         **description.facts(),
     }
@@ -99,7 +100,7 @@ def summarise(fit: Fit, ci_prob: float) -> Summary:
         f"{'converged' if fit.converged else 'NOT converged'}."
     )
     sections = [
-        [f"WARNING: {problem}" for problem in fit.problems],
+        [f"WARNING: {problem}" for problem in problems],
         [description.title(), *description.headline()],
         [parameter_table(parameters, ci_prob)],
         description.details(ci_prob),
@@ -129,9 +130,9 @@ def parameter_table(parameters: pd.DataFrame, ci_prob: float) -> str:
     )
 
 
-def _accuracy(fit: Fit, facts: dict[str, Any]) -> list[str]:
+def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     """Return lines on the errors, the band and the worst rows, and add their figures to `facts`."""
-    rows, outliers = fit.residuals(), fit.outliers()
+    rows, outliers = prediction.residuals(fit), prediction.outliers(fit)
     unit = fit.data.units[fit.problem.response]
     suffix = f" {unit.text}" if unit.text else ""
     observed, median, lower, upper = (

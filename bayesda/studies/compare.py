@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.errors import BayesdaError, check_choice
-from bayesda.models.correlation import Correlation
+from bayesda.models.specs.correlation import Correlation
 from bayesda.results import prediction
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator

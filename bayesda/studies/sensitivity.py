@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,11 @@ import xarray as xr
 from bayesda.errors import BayesdaError
 from bayesda.graph.blocks import working
 from bayesda.models import options
-from bayesda.models.law.exponents import WIDE
+from bayesda.models.means.exponents import WIDE
+from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fitting import Seed, generator
-from bayesda.studies.check.offset import constraints, gap_draws
+from bayesda.results.law.offset import constraints, gap_draws
+from bayesda.results.law.terms import law_of
 from bayesda.studies.check.variants import Variants
 from bayesda.studies.parallel import map_seeded
 
@@ -81,8 +83,9 @@ def sensitivity(
     with working("Varying the tolerance"):
         variants = Variants(model, data, sampler, draws, chains)
         free = variants.bind(constraint="free")
-        if any(term.shortfall.any() for term in constraints(free)):
-            pinned = ", with these exponents pinned," * bool(free.spec.fixed)
+        terms = constraints(cast(PowerTerms, free.mean))
+        if any(term.shortfall.any() for term in terms):
+            pinned = ", with these exponents pinned," if free.spec.fixed else ""
             raise BayesdaError(
                 f"No product of the predictors{pinned} has the dimension of {free.response!r}, so "
                 "there is no constraint to loosen. Add the quantity that the dimension check "
@@ -100,7 +103,7 @@ def sensitivity(
     result = xr.Dataset(coords={"tolerance": path})
     for name, values in (("elpd_loo", pointwise), ("elpd_diff", behind)):
         result[name] = ("tolerance", values.sum(axis=1))
-        result[f"{name}_se"] = ("tolerance", np.sqrt(values.shape[1] * values.var(axis=1)))
+        result[f"{name}_se"] = ("tolerance", np.sqrt(values.shape[1] * values.var(axis=1, ddof=1)))
     for name in ("log_evidence", "converged"):
         result[name] = ("tolerance", stacked(name))
     for name, dims in points[0]["dims"].items():
@@ -109,7 +112,7 @@ def sensitivity(
     result = result.assign_coords(
         {k: list(v) for k, v in problem.coords.items() if k in result.dims}
     )
-    testable = sum(term.tested.shape[1] for term in constraints(problem))
+    testable = sum(term.tested.shape[1] for term in terms)
     return result.assign_attrs(
         finding=_finding(result, testable),
         response=problem.response,
@@ -128,9 +131,9 @@ def _check_path(tolerances: Any) -> list[float]:
 
 def _default_path(variants: Variants, rng: np.random.Generator) -> list[float]:
     """Start at a tenth of the finest gap that the data resolve, which is hard in effect."""
-    problem = variants.bind(constraint="free")
-    gaps, finest = gap_draws(variants.fit(problem, rng)), np.inf
-    for j, term in enumerate(constraints(problem)):
+    free = variants.fit(variants.bind(constraint="free"), rng)
+    gaps, finest = gap_draws(free), np.inf
+    for j, term in enumerate(constraints(law_of(free))):
         tested = gaps[:, j] @ np.linalg.qr(term.weights)[0]
         spreads = np.linalg.svdvals(tested - tested.mean(axis=0)) / np.sqrt(len(tested))
         finest = spreads.min(initial=finest)

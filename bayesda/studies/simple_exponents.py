@@ -12,11 +12,11 @@ from scipy.special import gammaln, logsumexp
 from bayesda.data.dimension import as_fraction, format_power
 from bayesda.errors import BayesdaError
 from bayesda.models import options
-from bayesda.models.law.exponents import TermPrior, term_prior
-from bayesda.models.law.problem import LawProblem
+from bayesda.models.means.exponents import TermPrior
+from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit_problem
-from bayesda.results.law.equation import law_problem, term_draws
+from bayesda.results.law.terms import law_of, term_draws
 
 NONE = "none of these"
 _LARGEST = 6
@@ -105,12 +105,12 @@ class _Student:
 
 
 def _normal_prior(
-    problem: LawProblem, priors: list[TermPrior]
+    law: PowerTerms, priors: list[TermPrior]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the prior of all terms' exponents: mean, orthonormal axes, and the scale on each."""
     from scipy.linalg import block_diag
 
-    split = len(problem.predictors)
+    split = len(law.predictors)
     axes, scales, _ = np.linalg.svd(block_diag(*(p.factor[:split] for p in priors)))
     rank = np.sum(scales > 1e-12)
     return np.concatenate([p.mean[:split] for p in priors]), axes[:, :rank], scales[:rank]
@@ -161,26 +161,27 @@ def simple_exponents(
     >>> bd.simple_exponents(trees).index[0]
     'diameter^2 height'
     """
-    problem = law_problem(fit)
+    law = law_of(fit)
     fractions = _Fractions(options.whole("max_denominator", max_denominator, 1, 12))
     odds = options.probability("prior_simple", prior_simple) / (1 - prior_simple)
-    spec, names = problem.spec, problem.predictors
+    spec, names = fit.problem.spec, law.predictors
     if not names:
         raise BayesdaError("This model has only `linear` columns, so it has no exponents to round.")
     kept = {k: v for k, v in (spec.priors or {}).items() if not k.startswith(_EXPONENT_PRIORS)}
     if refitted := len(kept) < len(spec.priors or {}):
-        problem = replace(spec, priors=kept).bind(fit.data)
-        fit = fit_problem(problem, np.random.default_rng(fit.seed))
+        plain = replace(spec, priors=kept).bind(fit.data)
+        fit = fit_problem(plain, np.random.default_rng(fit.seed))
+        law = law_of(fit)
 
     draws = term_draws(fit)[1][:, :, : len(names)].reshape(-1, spec.size * len(names))
     if len(draws) < 20 * draws.shape[1]:
         raise BayesdaError(f"{len(draws)} draws are too few to weigh laws by. Raise `draws`.")
     strict = "free" if spec.constraint == "free" else "hard"
-    allowed = [term_prior(problem, j, strict) for j in range(spec.size)]
-    lattice = _Lattice.of(*_normal_prior(problem, allowed)[:2])
+    allowed = law.priors_under(strict)
+    lattice = _Lattice.of(*_normal_prior(law, allowed)[:2])
     chosen = _candidates(draws[:, lattice.pivots], fractions)
     laws, scores = lattice.laws(chosen), lattice.log_weight(chosen, fractions)
-    mean, axes, scales = _normal_prior(problem, problem.term_priors)
+    mean, axes, scales = _normal_prior(law, law.term_priors)
     z = (laws - mean) @ axes / scales
     posterior = _Student((draws - mean) @ axes / scales)
     scores += posterior.log_density(z) + np.sum(z**2 + np.log(2 * np.pi), axis=1) / 2
@@ -191,28 +192,28 @@ def simple_exponents(
 
     order = np.argsort(-chances)[:_MOST_ROWS]
     order = order[(chances[order] >= _LEAST) | ((order == order[0]) & np.isfinite(scores[order]))]
-    table = _table(problem, laws[order], chances[order])
+    table = _table(law, laws[order], chances[order])
     seen = np.linalg.svdvals(posterior.root)
-    remarks = ["The data leave some exponents to the prior, where the simplest wins."] * bool(
-        (seen > 0.9).any() and spec.constraint != "soft"
-    )
-    remarks += ["The units and pins fix every exponent, so the data had no say."] * (
-        not len(scales)
-    )
-    remarks += ["Your priors on the exponents were left out."] * refitted
+    remarks = []
+    if (seen > 0.9).any() and spec.constraint != "soft":
+        remarks.append("The data leave some exponents to the prior, where the simplest wins.")
+    if not len(scales):
+        remarks.append("The units and pins fix every exponent, so the data had no say.")
+    if refitted:
+        remarks.append("Your priors on the exponents were left out.")
     table.attrs["finding"] = " ".join([_finding(table, 1 - chances.sum()), *remarks])
     return table
 
 
-def _table(problem: LawProblem, laws: np.ndarray, chances: np.ndarray) -> pd.DataFrame:
-    names, terms = problem.predictors, problem.spec.size
-    exact = [[as_fraction(round(value, 9)) for value in law] for law in laws.tolist()]
+def _table(law: PowerTerms, laws: np.ndarray, chances: np.ndarray) -> pd.DataFrame:
+    names, terms = law.predictors, law.count
+    exact = [[as_fraction(round(value, 9)) for value in row] for row in laws.tolist()]
     labels = [
         "; ".join(
             " ".join(format_power(n, p) for n, p in zip(names, term, strict=True) if p) or "1"
-            for term in np.reshape(np.array(law, object), (terms, -1))
+            for term in np.reshape(np.array(row, object), (terms, -1))
         )
-        for law in exact
+        for row in exact
     ]
     columns = [f"{n}[{j}]" if terms > 1 else n for j in range(terms) for n in names]
     columns = [f"exponent[{n}]" if n == "probability" else n for n in columns]

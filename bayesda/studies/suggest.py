@@ -15,11 +15,11 @@ from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.graph.arrays import Arrays, count, cut, spaced, thinned
 from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.models import options
-from bayesda.models.law.problem import LawProblem
+from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
-from bayesda.results.law.equation import law_problem, term_draws
-from bayesda.studies.check.offset import constraints
+from bayesda.results.law.offset import constraints
+from bayesda.results.law.terms import law_of, term_draws
 
 _MOST_RANK = 60
 _INTERIOR, _MOST_CORNERS = 1000, 4096
@@ -72,20 +72,18 @@ def suggest(
        diameter [inch]  height [ft]
     0             30.0         60.0
     """
-    problem, n = law_problem(fit), options.whole("n", n)
+    law, n = law_of(fit), options.whole("n", n)
     check_choice("goal", goal, ("exponents", "constraint"))
     ranged = isinstance(candidates, Mapping) and any(map(_is_range, candidates.values()))
     if ranged:
-        candidates = _fill_ranges(problem, candidates)
-    table = problem.new_rows(candidates)
+        candidates = _fill_ranges(law, candidates)
+    table = fit.problem.new_rows(candidates)
     if ranged:  # Ranges may overlap so that a derived difference is not positive.
         table = table.take(
-            np.all(
-                [np.ones(len(table)), *(table.si(name) > 0 for name in problem.predictors)], axis=0
-            )
+            np.all([np.ones(len(table)), *(table.si(name) > 0 for name in law.predictors)], axis=0)
         )
         candidates = candidates.iloc[table.rows]
-    usable = np.flatnonzero(np.isfinite(problem.raw_features(table)).all(axis=1))
+    usable = np.flatnonzero(np.isfinite(law.raw_features(table)).all(axis=1))
     repeat = ranged if repeat is None else repeat
     if len(usable) < (1 if repeat else n):
         raise BayesdaError(
@@ -95,10 +93,10 @@ def suggest(
         warn(f"Left out the candidates that lack a value: {table.describe_rows(skipped)}.")
     with working("Choosing runs"):
         if goal == "constraint":
-            if not problem.bases:
+            if not law.space.bases:
                 raise BayesdaError("Every column is dimensionless: there is no constraint to test.")
-            if problem.spec.constraint != "free":
-                free = replace(problem.spec, constraint="free").bind(fit.data)
+            if law.constraint != "free":
+                free = replace(fit.problem.spec, constraint="free").bind(fit.data)
                 fit = fit_problem(free, generator(random_seed))
         aim = fit.variables["dimension_gap"] if goal == "constraint" else term_draws(fit)[1]
         aim = aim.reshape(len(aim), -1)
@@ -119,8 +117,8 @@ def suggest(
     finding = f"These runs should narrow the sd of the {subject} from {spreads[0]:.2g} to "
     finding += f"{spreads[-1]:.2g}."
     if goal == "constraint":
-        before = _testable(problem, problem.centred)
-        after = _testable(problem, np.vstack([problem.centred, rows["features"][picks]]))
+        before = _testable(law, law.centred)
+        after = _testable(law, np.vstack([law.centred, rows["features"][picks]]))
         finding += f" Testable constraints: {before} now, {after} with them."
         runs.attrs["testable"] = (before, after)
         if not after:
@@ -133,7 +131,7 @@ def _is_range(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) == 2
 
 
-def _fill_ranges(problem: LawProblem, ranges: Mapping[str, Any]) -> pd.DataFrame:
+def _fill_ranges(law: PowerTerms, ranges: Mapping[str, Any]) -> pd.DataFrame:
     """Return the corners of some ranges, and points inside them that are uniform in the log."""
     rng, width = np.random.default_rng(0), sum(map(_is_range, ranges.values()))
     corners = np.array(list(itertools.product((0.0, 1.0), repeat=min(width, 12))))
@@ -145,16 +143,16 @@ def _fill_ranges(problem: LawProblem, ranges: Mapping[str, Any]) -> pd.DataFrame
     for name, value in ranges.items():
         if name in choices:
             continue
-        if not _is_range(value) and name not in problem.table.units:
+        if not _is_range(value) and name not in law.table.units:
             columns[name] = value
             continue
         ends = value if _is_range(value) else (value, value)
-        (low, unit), (high, other) = (parse_quantity(e, problem.table.dimensions) for e in ends)
+        (low, unit), (high, other) = (parse_quantity(e, law.table.dimensions) for e in ends)
         if unit.text and other.text:
             high = other.convert(high, unit, f"The upper end of {name!r}")
         position = next(positions) if _is_range(value) else 0.0
         values: Any = low + (high - low) * position
-        if min(low, high) > 0 and name not in problem.linear:
+        if min(low, high) > 0 and name not in law.linear:
             values = np.where(position == 1, high, low * (high / low) ** position)
         text = unit.text or other.text
         columns[f"{name} [{text}]" if text else name] = values + np.zeros(len(corners) + _INTERIOR)
@@ -172,7 +170,7 @@ def _linearise(fit: Fit, aim: np.ndarray, rows: Arrays) -> tuple[np.ndarray, np.
     """
     used = min(len(aim), 4000)
     values, aim = spaced(fit.draws.values, used), spaced({"aim": aim}, used)["aim"]
-    components = law_problem(fit).spec.size if law_problem(fit).is_mixture else 1
+    components = law_of(fit).count if law_of(fit).axis == "component" else 1
 
     def signals(some: Arrays) -> np.ndarray:
         outputs, parts = fit.target.outputs(values, some), []
@@ -231,7 +229,5 @@ def _choose(
     return ordered, [float(np.sqrt(variance / len(aim))) for variance in variances]
 
 
-def _testable(problem: LawProblem, features: np.ndarray) -> int:
-    return sum(
-        term.tested.shape[1] for term in constraints(problem, features - features.mean(axis=0))
-    )
+def _testable(law: PowerTerms, features: np.ndarray) -> int:
+    return sum(term.tested.shape[1] for term in constraints(law, features - features.mean(axis=0)))

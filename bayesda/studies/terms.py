@@ -15,7 +15,7 @@ from bayesda.errors import BayesdaError, BayesdaWarning, check_choice, warn
 from bayesda.graph.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
-from bayesda.models.law.specs import MOST_TERMS, AdditivePowerLaw, LawSpec, PowerLawMixture
+from bayesda.models.specs.laws import MOST_TERMS, AdditivePowerLaw, LawSpec, PowerLawMixture
 from bayesda.reading.read import read
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator

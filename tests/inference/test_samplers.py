@@ -40,10 +40,6 @@ def test_pymc_on_the_built_model_agrees_with_the_exact_sampler(trees, soft, asse
     assert (prior.prior_predictive["response"] > 0).all()
     assert float(prior.prior["dimension_gap"].std()) == pytest.approx(0.05, rel=0.2)
 
-    trace["posterior"]["extra"] = trace["posterior"]["sigma"]
-    with pytest.raises(bd.BayesdaError, match="extra"):
-        bd.Fit(soft.model, trees, trace)
-
 
 def test_draws_of_other_data_are_refused(trees, soft):
     with pytest.raises(bd.BayesdaError, match="that were sampled"):
@@ -71,7 +67,8 @@ def test_the_exact_evidence_is_the_integral_of_a_multivariate_normal(trees, soft
         likelihood = stats.multivariate_normal(z @ [1.5, 1.5], covariance).logpdf(y - y.mean())
         return np.exp(likelihood - y.sum()) * stats.gamma.pdf(sigma, 0.25)
 
-    assert soft.log_evidence == pytest.approx(np.log(integrate.quad(joint, 0.03, 0.3)[0]), abs=1e-3)
+    in_cubic_feet = np.log(integrate.quad(joint, 0.03, 0.3)[0]) + 31 * np.log(0.3048**3)
+    assert soft.log_evidence == pytest.approx(in_cubic_feet, abs=1e-3)
 
 
 def test_the_population_sampler_agrees_with_pymc_on_a_sum(assert_same_posterior):

@@ -10,7 +10,7 @@ import bayesda as bd
 from bayesda.formula.design import Design
 from bayesda.formula.terms import Formula
 from bayesda.graph.conjugate import whitening
-from bayesda.models.boxcox.profile import Profile
+from bayesda.models.profile import Profile
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -88,7 +88,7 @@ def test_formulas_that_do_not_suit_the_data_are_refused(formula, message):
 
 def test_dot_takes_numbers_and_groups_but_not_row_names():
     problem = bd.BoxCox("y ~ . - b").prepare(FRAME.assign(name=[f"n{i}" for i in range(24)]))
-    assert problem.design.labels == ["(Intercept)", "a", "g[q]", "g[r]", "k"]
+    assert problem.mean.design.labels == ["(Intercept)", "a", "g[q]", "g[r]", "k"]
 
 
 def test_whitening_skips_dependent_and_constant_columns():

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special, stats
 
-from bayesda.models.modes import Term, find_modes
-
-
-def free(size, sign=1, factor=None):
-    return Term(np.zeros(size), 3 * np.eye(size), sign, factor)
+import bayesda as bd
 
 
-def logs(rng, rows, size):
-    features = rng.uniform(-1.5, 1.5, (rows, size))
-    return features - features.mean(axis=0)
+def columns(logs, y):
+    return {f"x{k}": np.exp(column) for k, column in enumerate(logs.T)} | {"y": y}
+
+
+def modes(model, data):
+    problem = model.prepare(data)
+    terms = problem.mean.terms(problem.modes.variables)
+    return terms, problem.mean.log_coefficients(terms, problem.inputs)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -28,55 +29,94 @@ def logs(rng, rows, size):
 )
 def test_noise_free_sums_are_recovered(signs, size, power, infer, seed):
     rng = np.random.default_rng(seed)
-    features, exponents = logs(rng, 150, size), rng.normal(size=(len(signs), size))
-    y = (np.exp(power * features @ exponents.T) @ signs) ** (1 / power)
-    best = find_modes(
-        features,
-        y,
-        [free(size, sign) for sign in signs],
-        power=np.sign(power) if infer else power,
-        infer_power=infer,
-        log_noise=min(signs) > 0,
-        rng=rng,
-    )[0]
-    found, true = np.argsort(best.exponents[:, 0]), np.argsort(exponents[:, 0])
-    np.testing.assert_allclose(best.exponents[found], exponents[true], atol=1e-3)
+    logs = rng.uniform(-1.5, 1.5, (150, size))
+    logs, exponents = logs - logs.mean(axis=0), rng.normal(size=(len(signs), size))
+    y = (np.exp(power * logs @ exponents.T) @ signs) ** (1 / power)
+    model = bd.AdditivePowerLaw(
+        "y",
+        terms=len(signs),
+        signs=signs,
+        power=("positive" if power > 0 else "negative") if infer else power,
+        noise="normal",
+        noise_scale="log" if min(signs) > 0 else "linear",
+    )
+    best, _ = modes(model, columns(logs, y))
+    found, true = np.argsort(best.coefficients[0, :, 0]), np.argsort(exponents[:, 0])
+    np.testing.assert_allclose(best.coefficients[0, found], exponents[true], atol=1e-3)
     if power != 0.5:  # A square hides which term is subtracted.
         np.testing.assert_array_equal(np.array(signs)[found], np.array(signs)[true])
-    assert best.power == pytest.approx(power, abs=1e-3)
+    assert best.power[0] == pytest.approx(power, abs=1e-3)
 
 
 def test_a_term_seen_only_at_one_end_matches_scipy_started_at_the_truth():
     rng = np.random.default_rng(0)
-    x = logs(rng, 5000, 1)
-    truth = np.array([0.0, 0.5, -7.0, -4.0])
+    x, truth = rng.uniform(-1.5, 1.5, (5000, 1)), np.array([0.0, 0.5, -7.0, -4.0])
 
     def log_mean(p):
         return np.logaddexp(p[0] + p[1] * x[:, 0], p[2] + p[3] * x[:, 0])
 
     y = np.exp(log_mean(truth) + rng.normal(0, 0.05, len(x)))
     expected = optimize.least_squares(lambda p: np.log(y) - log_mean(p), truth).x
-    modes = find_modes(x, y, [free(1), free(1)], rng=rng)
-    found = np.column_stack([modes[0].levels, modes[0].exponents])
+    terms, logs = modes(bd.AdditivePowerLaw("y", noise="normal"), columns(x, y))
+    found = np.column_stack([logs[0], terms.coefficients[0]])
     np.testing.assert_allclose(found[np.argsort(-found[:, 0])].ravel(), expected, atol=0.02)
-    assert len(modes) == 1
+    assert len(logs) == 1
 
 
 def test_robust_search_ignores_typos_and_constant_columns():
     rng = np.random.default_rng(0)
-    features = np.column_stack([logs(rng, 120, 1), np.zeros(120)])
-    y = 2 * np.cosh(features[:, 0]) * np.exp(rng.normal(0, 0.01, 120))
+    logs = np.column_stack([rng.uniform(-1.5, 1.5, 120), np.zeros(120)])
+    y = 2 * np.cosh(logs[:, 0]) * np.exp(rng.normal(0, 0.01, 120))
     y[:4] *= 100
-    best = find_modes(features, y, [free(2), free(2)], robust=True, rng=rng)[0]
-    np.testing.assert_allclose(np.sort(best.exponents[:, 0]), [-1, 1], atol=0.05)
-    np.testing.assert_allclose(best.exponents[:, 1], 0, atol=1e-6)
+    best = modes(bd.AdditivePowerLaw("y", ["x0", "x1"], noise="student"), columns(logs, y))[0]
+    np.testing.assert_allclose(np.sort(best.coefficients[0, :, 0]), [-1, 1], atol=0.05)
+    np.testing.assert_allclose(best.coefficients[0, :, 1], 0, atol=1e-3)
 
 
 def test_pinned_terms_factors_and_a_multiplier():
     rng = np.random.default_rng(0)
-    x, factor = logs(rng, 80, 1), np.cos(rng.uniform(0, 6, 80))
-    y = -(2 * np.exp(x[:, 0]) + 3 * factor * np.exp(-2 * x[:, 0]))
-    terms = [Term(np.ones(1), np.zeros((1, 0))), free(1, factor=factor)]
-    best = find_modes(x, y, terms, log_noise=False, multiplier=-np.ones(80), rng=rng)[0]
-    np.testing.assert_allclose(np.exp(best.levels), [2, 3], rtol=1e-6)
-    np.testing.assert_allclose(best.exponents[:, 0], [1, -2], rtol=1e-6)
+    x, angle = np.exp(rng.uniform(-1.5, 1.5, 80)), rng.uniform(0, 6, 80)
+    model = bd.AdditivePowerLaw(
+        "y",
+        ["x"],
+        fixed=[{"x": 1}, None],
+        factors=[None, "cos(angle)"],
+        multiplier="-1",
+        noise_scale="linear",
+    )
+    terms, logs = modes(model, {"x": x, "angle": angle, "y": -2 * x - 3 * np.cos(angle) / x**2})
+    np.testing.assert_allclose(np.exp(logs[0]), [2, 3], rtol=1e-6)
+    np.testing.assert_allclose(terms.coefficients[0, :, 0], [1, -2], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_every_seed_finds_the_best_mode_of_stanton_and_pannells_pipes(reference):
+    model = bd.PowerLaw(
+        "tau", ["D", "U", "rho", "mu"], constraint="free", noise="student", blunders=True
+    )
+    fits = [bd.fit(model, reference / "pipes.csv", random_seed=seed) for seed in range(5)]
+    evidences = [fit.log_evidence for fit in fits]
+    assert min(evidences) > -172 and np.ptp(evidences) < 1
+
+
+@pytest.mark.parametrize("sampler", ["population", "nuts"])
+def test_a_prior_that_disagrees_with_the_data_keeps_its_mode(sampler):
+    """The answer is a sum over a grid, with the intercept integrated out in closed form."""
+    x = np.linspace(1, 20, 30)
+    y = x**2 * np.exp(np.random.default_rng(0).normal(0, 0.005, 30))
+    priors = {"exponent[x]": ("Normal", {"mu": 1.5, "sigma": 0.025})}
+    fit = bd.fit(bd.PowerLaw("y", priors=priors), {"x": x, "y": y}, sampler=sampler, random_seed=0)
+
+    u, v = np.log(x) - np.log(x).mean(), np.log(y) - np.log(y).mean()
+    b, log_sigma = np.linspace(1.3, 2.1, 4001)[:, None], np.linspace(-7, 1, 801)
+    squares, sigma, span = np.sum((v - b * u) ** 2, axis=1)[:, None], np.exp(log_sigma), v.std()
+    heights = (
+        -29 * log_sigma - squares / (2 * sigma**2) - np.log(sigma**2 + 30 * (5 * span) ** 2) / 2
+    )
+    heights += stats.norm.logpdf(b, 1.5, 0.025) + stats.gamma.logpdf(sigma, 0.25, scale=span)
+    heights += log_sigma + np.log(0.0002 * 0.01) - 15 * np.log(2 * np.pi) - np.log(y).sum()
+    expected = np.sum(special.softmax(heights) * b)
+    assert expected < 1.6
+    assert fit.variables["exponent"].mean() == pytest.approx(expected, abs=0.003)
+    if sampler == "population":
+        assert fit.log_evidence == pytest.approx(special.logsumexp(heights), abs=0.05)

@@ -69,7 +69,8 @@ def test_units_and_column_order_change_nothing(trees, units, order, constraint):
     first, second = (bd.fit(model, data, random_seed=3) for data in (trees, other))
     one, two = (fit.idata.posterior["exponent"].sortby("predictor") for fit in (first, second))
     np.testing.assert_allclose(one, two, rtol=1e-6)
-    assert second.loo().elpd == pytest.approx(first.loo().elpd, abs=1e-5)
+    jacobian = 31 * 3 * np.log(LENGTHS[texts["volume"]] / 0.3048)
+    assert second.loo().elpd == pytest.approx(first.loo().elpd + jacobian, abs=1e-5)
     new = {"diameter [cm]": [30, 60], "height [yd]": [25, 28]}
     np.testing.assert_allclose(
         second.predict(new)["upper"] * LENGTHS[texts["volume"]] ** 3,
@@ -80,7 +81,7 @@ def test_units_and_column_order_change_nothing(trees, units, order, constraint):
 
 @pytest.mark.parametrize("noise", ["normal", "laplace", "student"])
 @pytest.mark.parametrize("scale", ["log", "linear"])
-def test_the_likelihood_is_scipys_density_of_the_response_in_si(trees, noise, scale):
+def test_the_likelihood_is_scipys_density_of_the_response_as_read(trees, noise, scale):
     fit = bd.fit(bd.PowerLaw("volume", noise=noise, noise_scale=scale), trees, random_seed=1)
     draw, y = {name: value[7] for name, value in fit.variables.items()}, trees.si("volume")
     law = draw["coefficient"] * trees.si("diameter") ** draw["exponent"][0]
@@ -88,6 +89,7 @@ def test_the_likelihood_is_scipys_density_of_the_response_in_si(trees, noise, sc
     family = {"normal": stats.norm, "laplace": stats.laplace, "student": stats.t(draw.get("nu", 1))}
     z = (np.log(y / law) if scale == "log" else y - law) / draw["sigma"]
     expected = family[noise].logpdf(z) - np.log(draw["sigma"] * (y if scale == "log" else 1))
+    expected += np.log(0.3048**3)
     np.testing.assert_allclose(fit.idata.log_likelihood["response"][0, 7], expected, atol=1e-8)
     assert fit.converged
 

@@ -86,4 +86,6 @@ def test_power_law_noise_scale_is_the_same_in_any_units():
     feet = bd.fit(model, law_with_noise(0.5, "ft", 0.3048), random_seed=0)
     means = [fit.variables["boxcox_lambda"].mean() for fit in (metres, feet)]
     assert means[0] == pytest.approx(means[1], abs=0.005)
-    assert metres.loo().elpd == pytest.approx(feet.loo().elpd, abs=0.2)
+    assert metres.loo().elpd == pytest.approx(
+        feet.loo().elpd - len(feet.data) * np.log(0.3048), abs=0.2
+    )

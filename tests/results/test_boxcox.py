@@ -62,7 +62,7 @@ def test_posterior_matches_the_flat_prior_reference(data, formula, mean, sd):
 @pytest.mark.parametrize(
     ("noise", "law"), [("normal", stats.norm), ("laplace", stats.laplace), ("student", stats.t)]
 )
-def test_likelihood_is_a_density_of_the_response_in_si(noise, law):
+def test_likelihood_is_a_density_of_the_response_as_read(noise, law):
     result = fit(RAW, "trees", noise=noise, shift="2 ft^3")
     table, draw = result.data, {name: value[7] for name, value in result.variables.items()}
     shifted = table["volume"] + 2
@@ -71,7 +71,7 @@ def test_likelihood_is_a_density_of_the_response_in_si(noise, law):
     shape = [draw["nu"]] if noise == "student" else []
     transformed = special.boxcox(shifted / size, lam)
     expected = law.logpdf(transformed, *shape, (line + 2) / size - 1, draw["sigma"])
-    expected += (lam - 1) * np.log(shifted / size) - np.log(size * 0.3048**3)
+    expected += (lam - 1) * np.log(shifted / size) - np.log(size)
     np.testing.assert_allclose(result.idata.log_likelihood["response"][0, 7], expected, atol=1e-8)
 
 
@@ -102,7 +102,7 @@ def test_power_one_is_least_squares_however_little_the_response_varies(level):
 def test_results_are_the_same_in_any_units(trees):
     metric = fit(RAW, metric_trees())
     np.testing.assert_allclose(power(metric), power(trees), atol=1e-7)
-    assert metric.loo().elpd == pytest.approx(trees.loo().elpd, abs=1e-6)
+    assert metric.loo().elpd == pytest.approx(trees.loo().elpd - 31 * np.log(0.3048**3), abs=1e-6)
     new = {"diameter [cm]": [30], "height [m]": [24]}
     for column in ("median", "lower", "upper"):
         assert metric.predict(new)[column][0] == pytest.approx(
@@ -268,14 +268,8 @@ def test_power_probabilities_match_the_evidence_of_fixed_powers(trees):
     table = bd.power_probabilities(trees)
     evidence = [fit(RAW, "trees", power=at).log_evidence for at in table.index]
     np.testing.assert_allclose(table["probability"], special.softmax(evidence), atol=0.01)
-    from_draws = bd.power_probabilities(
-        fit(
-            RAW,
-            "trees",
-            "population",
-            priors={"boxcox_lambda": ("Normal", {"mu": 0, "sigma": 0.3})},
-        )
-    )
+    model = bd.BoxCox(RAW, priors={"boxcox_lambda": ("Normal", {"mu": 0, "sigma": 0.3})})
+    from_draws = bd.power_probabilities(bd.fit(model, trees.data, draws=10_000, random_seed=1))
     np.testing.assert_allclose(from_draws["probability"], table["probability"], atol=0.04)
 
 

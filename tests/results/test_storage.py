@@ -208,7 +208,9 @@ def test_files_of_released_formats_still_open(path):
     fit = bd.load(path)
     stored = fit.idata.log_likelihood["response"].to_numpy().reshape(-1, len(fit.data))
     np.testing.assert_allclose(
-        fit.target.pointwise(fit.draws.values, fit.problem.rows).T, stored, atol=1e-8
+        fit.target.pointwise(fit.draws.values, fit.problem.rows).T + fit.problem.unit_jacobian(),
+        stored,
+        atol=1e-8,
     )
     for name, draws in fit.variables.items():
         np.testing.assert_allclose(

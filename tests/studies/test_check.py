@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import bayesda as bd
-from bayesda.models.law.exponents import WIDE
+from bayesda.models.means.exponents import WIDE
+from bayesda.results.law.offset import Offset
 from bayesda.studies.check.missing import COLUMNS, UNLISTED
-from bayesda.studies.check.offset import Offset
 
 G = {"G": "6.6743e-11 m^3/(kg s^2)"}
 TIMBER = bd.PowerLaw("volume")

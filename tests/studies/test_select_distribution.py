@@ -74,7 +74,7 @@ def test_families_that_cannot_be_fitted_are_listed_with_their_reasons():
     found = select(G - 2, families=["normal", "gumbel", "gamma", "gev"], priors=impossible)
     assert list(found.table.index) == ["gumbel", "normal"]
     assert "zero or negative" in found.excluded["gamma"]
-    assert "zero probability" in found.excluded["gev"]
+    assert "has no mass" in found.excluded["gev"]
     assert "Left out gamma" in str(found)
     with pytest.raises(bd.BayesdaError, match="None of the families"):
         select(G - 2, families=["gamma"])
@@ -146,8 +146,7 @@ def test_ground_beef_agrees_with_the_published_aic(reference):
         reference / "groundbeef.csv", "serving", families=names, rounding=None, random_seed=1
     )
     assert list(found.table.index) == names
-    in_grams = found.table["elpd"] - 254 * np.log(1000)
-    np.testing.assert_allclose(-2 * in_grams, [2511.25, 2514.45, 2526.64], atol=1.2)
+    np.testing.assert_allclose(-2 * found.table["elpd"], [2511.25, 2514.45, 2526.64], atol=1.2)
     assert "pile up" in found.finding()
 
 

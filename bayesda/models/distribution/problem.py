@@ -9,7 +9,6 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import expit
 
@@ -17,7 +16,7 @@ from bayesda.data.table import Table
 from bayesda.data.units import Unit
 from bayesda.graph.arrays import Arrays, Tensor, Tensors, cut
 from bayesda.graph.predictive import Chance, Predictive
-from bayesda.graph.problem import OBSERVED, Problem
+from bayesda.graph.problem import Problem
 from bayesda.models.base import ModelSpec
 from bayesda.models.distribution.catalogue import BUILT_IN, PILES
 from bayesda.models.distribution.densities import Curve, Density
@@ -204,16 +203,12 @@ class DistributionProblem(Problem):
             low, high = (np.interp(named[end], grid, cdf, 0, 1) for end in ("own_start", "own_end"))
             return self._value(low + (high - low) * rng.random(size), cdf, grid)
 
-        pm.CustomDist(
-            OBSERVED,
-            inputs["grid"],
-            table,
-            *given.values(),
-            logp=logp,
-            random=random,
-            signature=f"(g),(g){',()' * len(given)}->()",
-            observed=rows["y"],
-            dims="row",
+        self.observe(
+            rows,
+            [inputs["grid"], table, *given.values()],
+            logp,
+            random,
+            f"(g),(g){',()' * len(given)}->()",
         )
         outputs = {"logp": law.logp(rows["y"]), "logsf": law.logsf(rows["y"])}
         if self.terms.own_limits:

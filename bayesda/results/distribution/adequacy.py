@@ -9,7 +9,7 @@ number of rows.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,9 @@ from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.sample import Sample
 from bayesda.results.distribution.curves import Curves, problem_of
 from bayesda.results.distribution.precision import Precision
+from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import affordable
 from bayesda.results.summary import jsonable, paragraphs, preformatted
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
 
 LEVEL = 0.004
 """The p-value under which one check fails. All seven together then fail under 3% of true models."""
@@ -100,7 +98,7 @@ class Adequacy:
         return preformatted(str(self))
 
 
-def check(fit: Fit) -> Adequacy:
+def check(fit: Posterior) -> Adequacy:
     """Check a `Distribution` fit against its data."""
     problem = problem_of(fit)
     sample, rng = problem.recording, np.random.default_rng(fit.seed)
@@ -140,7 +138,7 @@ def check(fit: Fit) -> Adequacy:
     return Adequacy(problem.family.name, table, heaps, _advice(sample, heaps))
 
 
-def _edges(fit: Fit, precision: Precision) -> np.ndarray:
+def _edges(fit: Posterior, precision: Precision) -> np.ndarray:
     """Return the cells' edges: quantiles of the fit, moved so as not to split a value's interval.
 
     Edges taken from the values themselves would make every count look too regular or too odd.

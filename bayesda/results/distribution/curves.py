@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,7 @@ from bayesda.models.distribution.problem import DistributionProblem, at_points
 from bayesda.models.recording import reading
 from bayesda.results.distribution.observed import Observed, nudged
 from bayesda.results.distribution.tails import TailDoubt
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.results.posterior import Posterior
 
 _DRAWS = 2000
 _BLOCK = 128
@@ -49,7 +47,7 @@ class Curves:
 
     def __init__(
         self,
-        weighted: Sequence[tuple[Fit, float]],
+        weighted: Sequence[tuple[Posterior, float]],
         draws: int = _DRAWS,
         *,
         doubt: bool = False,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,7 @@ from bayesda.models.distribution.sample import Sample
 from bayesda.results.description import Description
 from bayesda.results.distribution.adequacy import Adequacy, check
 from bayesda.results.distribution.curves import Curves, problem_of
-
-if TYPE_CHECKING:
-    from bayesda.results.fit import Fit
+from bayesda.results.posterior import Posterior
 
 _SHOWN = (0.01, 0.1, 0.5, 0.9, 0.99)
 _SHOWN_IN_TAIL = (0.5, 0.1, 0.01)
@@ -32,9 +30,9 @@ class FittedDistribution(Curves):
     (True, [76.0])
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Posterior) -> None:
         problem_of(fit)
-        super().__init__([(fit, 1.0)], misfit=" ".join(fit.description.problems()))
+        super().__init__([(fit, 1.0)], misfit=" ".join(DistributionDescription(fit).problems()))
         self.fit = fit
 
     @property
@@ -51,10 +49,9 @@ class FittedDistribution(Curves):
         return f"<FittedDistribution of {self.fit!r}>"
 
 
-def adequacy_of(fit: Fit) -> Adequacy:
+def adequacy_of(fit: Posterior) -> Adequacy:
     """Return a `Distribution` fit's checks, which are computed once."""
-    assert isinstance(fit.description, DistributionDescription)
-    return fit.description.adequacy
+    return fit.remember("adequacy", lambda: check(fit))
 
 
 class DistributionDescription(Description):
@@ -62,14 +59,14 @@ class DistributionDescription(Description):
 
     has_band = False
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Posterior) -> None:
         super().__init__(fit)
         self.problem = problem_of(fit)
 
     @cached_property
     def adequacy(self) -> Adequacy:
         """The posterior-predictive checks."""
-        return check(self.fit)
+        return adequacy_of(self.fit)
 
     def title(self) -> str:
         table = self.fit.data

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
-from bayesda.models.law.specs import LawSpec
+from bayesda.models.specs.laws import LawSpec
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit
-from bayesda.results.law.equation import law_problem
+from bayesda.results.law.terms import law_of
 from bayesda.studies.check.verdict import DimensionCheck, check_dimensions
 from bayesda.studies.compare import Comparison
 from bayesda.studies.terms import compare_terms
@@ -50,7 +50,7 @@ def fit_checked(
     if not search:
         found = check_dimensions(model, table, **sampling)
         chosen = found.fit
-        wanted = replace(model, constraint=law_problem(chosen).spec.constraint)
+        wanted = replace(model, constraint=law_of(chosen).constraint)
         # The check does not wait for NUTS on a sum, and sets aside priors on the constraint.
         hurried = model.size > 1 and chosen.sampler == "population" and not chosen.draws.converged
         if (hurried and sampling["sampler"] == "auto") or chosen.model != wanted:

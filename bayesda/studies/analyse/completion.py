@@ -13,7 +13,7 @@ from bayesda.studies.check.verdict import DimensionCheck
 def completed_law(check: DimensionCheck) -> str | None:
     """Write that law for a violated constraint, if the units leave only one."""
     problem, row = check.problem, check.missing.iloc[0]
-    plain = problem.spec.size == 1 and not problem.linear and not problem.factors[0]
+    plain = problem.spec.size == 1 and not check.law.linear and not problem.spec.blend.factors[0]
     # An unlisted quantity is made from the fitted exponents, so it predicts none.
     if not plain or not np.isfinite(row["value"]) or row["name"] == UNLISTED:
         return None
@@ -22,7 +22,7 @@ def completed_law(check: DimensionCheck) -> str | None:
         symbol += "'"
     table = read(problem.table, constants={symbol: f"1 {row['unit']}"})
     try:
-        first, *others = pi_groups(table, problem.response, [symbol, *problem.predictors])
+        first, *others = pi_groups(table, problem.response, [symbol, *check.law.predictors])
     except BayesdaError:  # A candidate that only nearly matches may leave the response short.
         return None
     powers = {name: -power for name, power in first.exponents.items() if name != problem.response}

@@ -15,11 +15,10 @@ from scipy.special import log_softmax, logsumexp
 from bayesda.data.dimension import Dimension, ordered
 from bayesda.dimensions.basis import exponents_of
 from bayesda.dimensions.catalogue import Quantity, catalogue
-from bayesda.models.law.exponents import tolerances
-from bayesda.models.law.problem import LawProblem
+from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fit import Fit
-from bayesda.results.law.equation import law_problem, term_draws
-from bayesda.studies.check.offset import Constraints, Offset, complement, gap_draws
+from bayesda.results.law.offset import Constraints, Offset, complement, gap_draws
+from bayesda.results.law.terms import law_of, term_draws
 
 COLUMNS = (
     *("name", "power", "dimension", "value", "probability"),
@@ -51,7 +50,7 @@ class _Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class _Recipes:
-    """The recipes that have no dimension beyond a problem's, with their sums as arrays."""
+    """The recipes that have no dimension beyond a law's, with their sums as arrays."""
 
     recipes: list[Recipe]
     dimensions: np.ndarray
@@ -95,11 +94,10 @@ class _Evidence:
     """What a free fit says of one term's gap, and of the size of its coefficient."""
 
     def __init__(self, free: Fit, index: int, term: Constraints, offset: Offset | None) -> None:
-        problem, gaps = law_problem(free), gap_draws(free)[:, index]
+        law, gaps = law_of(free), gap_draws(free)[:, index]
         self.term, self.offset, self.gap = term, offset, gaps.mean(axis=0)
-        self.tolerance = tolerances(problem.spec.tolerance, problem.bases)
-        levels, coefficients, _ = term_draws(free)
-        logs = problem.log_coefficients(levels[:, index], coefficients[:, index])
+        self.tolerance = law.space.tolerance
+        logs = law.log_coefficients(term_draws(free), free.problem.inputs)[:, index]
         # Regressing the draws on the gap gives the posterior with the gap held at any value.
         self.untested = complement(np.hstack([term.rigid, np.linalg.qr(term.weights)[0]]))
         axes = np.hstack([term.weights, self.untested])
@@ -155,7 +153,7 @@ def rank_missing(
     rows = []
     for j in violated:
         evidence = _Evidence(fits["free"], j, terms[j], offsets.get(j))
-        rows += [row | {"term": j} for row in _rank_term(law_problem(fits["free"]), evidence)]
+        rows += [row | {"term": j} for row in _rank_term(law_of(fits["free"]), evidence)]
     return pd.DataFrame(rows, columns=list(COLUMNS))
 
 
@@ -180,9 +178,9 @@ def _chances(known: _Recipes, evidence: _Evidence) -> tuple[np.ndarray, float]:
     return np.exp(scores - total), float(np.exp(unlisted - total))
 
 
-def _rank_term(problem: LawProblem, evidence: _Evidence) -> list[dict[str, Any]]:
+def _rank_term(law: PowerTerms, evidence: _Evidence) -> list[dict[str, Any]]:
     """Return one term's rows: the candidates pooled by dimension, and the unlisted remainder."""
-    known = _Recipes.within(problem.bases)
+    known = _Recipes.within(law.space.bases)
     chances, unlisted = _chances(known, evidence)
     named = {tuple(d) for d, r in zip(known.dimensions, known.recipes, strict=True) if len(r) == 1}
     pooled: dict[tuple[float, ...], list[_Candidate]] = {}
@@ -194,24 +192,24 @@ def _rank_term(problem: LawProblem, evidence: _Evidence) -> list[dict[str, Any]]
         pooled.setdefault(tuple(side * vector), []).append(
             _Candidate(chances[i, k], side * _POWERS[i], tuple((q, side * s) for q, s in recipe))
         )
-    rows = [_row(problem, evidence, np.array(vector), each) for vector, each in pooled.items()]
+    rows = [_row(law, evidence, np.array(vector), each) for vector, each in pooled.items()]
     rows = sorted(rows, key=lambda row: -row["probability"])[: _MOST_ROWS - 1]
     # With nothing to name it, report the gap itself, less whatever the constants can absorb.
     gap = np.round(evidence.gap - evidence.untested @ (evidence.gap @ evidence.untested), 2)
-    other = _row(problem, evidence, gap, [_Candidate(unlisted, Fraction(1), ())])
+    other = _row(law, evidence, gap, [_Candidate(unlisted, Fraction(1), ())])
     rows.insert(0 if unlisted > _NOTHING_FITS else len(rows), other)
     ties = list(dict.fromkeys(row["tie"] for row in rows))
     return [row | {"tie": ties.index(row["tie"])} for row in rows]
 
 
 def _row(
-    problem: LawProblem, evidence: _Evidence, vector: np.ndarray, candidates: list[_Candidate]
+    law: PowerTerms, evidence: _Evidence, vector: np.ndarray, candidates: list[_Candidate]
 ) -> dict[str, Any]:
     """Describe the candidates of one dimension, by the likeliest of them."""
     candidates = sorted(candidates, key=lambda candidate: -candidate.chance)
     best, power, recipe = candidates[0]
     names = [_name(r) for c, p, r in candidates if p == power and c >= _LEAST_SHARE * best]
-    dimension = Dimension(dict(zip(problem.bases, vector.tolist(), strict=True)))
+    dimension = Dimension(dict(zip(law.space.bases, vector.tolist(), strict=True)))
     gap = float(power) * vector
     log_size = float(evidence.log_coefficient(gap)) if evidence.doubt < _FACTOR else np.nan
     constant = recipe and all(quantity.value for quantity, _ in recipe)
@@ -226,7 +224,7 @@ def _row(
         "probability": sum(candidate.chance for candidate in candidates),
         "unit": recipe[0][0].unit if len(recipe) == 1 else dimension.si_unit,
         "factor": factor,
-        "constants": _constants(problem, recipe, dimension),
+        "constants": _constants(law, recipe, dimension),
         "tie": tuple(np.round(evidence.seen(gap), 6)),
     }
 
@@ -238,12 +236,12 @@ def _name(recipe: Recipe) -> str:
     return " / ".join([" × ".join(above), *below])
 
 
-def _constants(problem: LawProblem, recipe: Recipe, dimension: Dimension) -> dict[str, str]:
+def _constants(law: PowerTerms, recipe: Recipe, dimension: Dimension) -> dict[str, str]:
     """Return a recipe's quantities as `read` takes constants, under names that are not in use."""
     parts = [(q.symbol, q.value, q.unit) for q, _ in sorted(recipe, key=lambda part: -part[1])]
     constants = {}
     for symbol, value, unit in parts or [("K", None, dimension.si_unit)]:
-        while symbol in problem.table:
+        while symbol in law.table:
             symbol += "_0"
         constants[symbol] = f"{PLACEHOLDER if value is None else f'{value:.6g}'} {unit}"
     return constants

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.target import Target
 from bayesda.inference.sampling import MOST_POPULATION, SAMPLERS
 from bayesda.models import options
-from bayesda.models.law.problem import LawProblem
-from bayesda.models.law.specs import CONSTRAINTS, LawSpec
+from bayesda.models.means.power_terms import PowerTerms
+from bayesda.models.regression import Regression
+from bayesda.models.specs.laws import CONSTRAINTS, LawSpec
 from bayesda.reading.read import read
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import check_model, fit_problem
 from bayesda.studies.parallel import map_seeded
-
-# A prior on these is a constraint of the user's own, so it yields to the one under study.
-_GAP_PRIORS = ("lambda_constrained", "lambda_reduced")
 
 
 class Variants:
@@ -42,7 +40,7 @@ class Variants:
         check_choice("sampler", sampler, SAMPLERS)
         self.sampler = sampler
         self.draws, self.chains = options.whole("draws", draws), options.whole("chains", chains)
-        priors = {k: v for k, v in (spec.priors or {}).items() if k not in _GAP_PRIORS}
+        priors = spec.unconstrained().priors
         self.model = replace(spec, priors=priors)
         if self.given:
             self.settled = replace(model.settled, priors=priors)
@@ -51,13 +49,13 @@ class Variants:
             free = replace(self.model, constraint="free")
             self.settled, self.table, self.notes = free.settle(read(data))
 
-    def bind(self, **changes: Any) -> LawProblem:
+    def bind(self, **changes: Any) -> Regression:
         """Return the problem with another `constraint` or `tolerance`."""
         problem = replace(self.settled, **changes).bind(self.table)
         problem.notes = tuple(self.notes)
         return problem
 
-    def fit(self, problem: LawProblem, rng: np.random.Generator) -> Fit:
+    def fit(self, problem: Regression, rng: np.random.Generator) -> Fit:
         """Fit one of the problems. A sum never falls back on NUTS, which a spare term stalls."""
         spec = problem.spec
         quick = spec.size > 1 and Target(problem).size <= MOST_POPULATION
@@ -77,6 +75,7 @@ class Fits(Mapping[str, Fit]):
     def __init__(self, variants: Variants, rng: np.random.Generator) -> None:
         self.variants = variants
         self.problems = {"free": variants.bind(constraint="free")}
+        self.law = cast(PowerTerms, self.problems["free"].mean)
         self.refusal: str | None = None
         """Why there is no constrained model, if there is none."""
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,21 +15,21 @@ from bayesda.errors import BayesdaError
 from bayesda.graph.blocks import working
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
+from bayesda.results.law.linearised import LikelihoodRatio, Shape, likelihood_ratio, wald
+from bayesda.results.law.offset import constraints, gap_draws
+from bayesda.results.law.verdict import Verdict
 from bayesda.results.summary import jsonable, preformatted
 from bayesda.studies.check import wording
 from bayesda.studies.check.missing import rank_missing
-from bayesda.studies.check.offset import ALARM, Offset, constraints, gap_draws, offsets, tolerated
-from bayesda.studies.check.reference import Curves, LikelihoodRatio, Shape, likelihood_ratio, wald
 from bayesda.studies.check.variants import Fits, Variants
 from bayesda.studies.compare import Comparison, rank
 
-_NEAR, _SURE = 0.5, 0.95
 _REJECTED = 0.01
 _QUICK_ROWS = 2000
 _LEAST_DRAWS = 400
 
 
-class DimensionCheck:
+class DimensionCheck(Verdict):
     """Whether data obey dimensional analysis. `check_dimensions` makes one.
 
     Attributes
@@ -55,47 +55,11 @@ class DimensionCheck:
     """
 
     def __init__(self, fits: Fits, executor: Executor | None) -> None:
-        self.fits, self.problem = fits, fits.problems["free"]
-        self._terms = constraints(self.problem)
-        self.testable = sum(term.tested.shape[1] for term in self._terms)
-        short = [j for j, term in enumerate(self._terms) if term.shortfall.any()]
-        self.reachable = not short
-        fits.make(["free", "hard"] if self.testable else [], executor)
-        self._offsets = offsets(fits["free"], self._terms) if self.testable else {}
-        self.offset: tuple[float, float] | None = None
-        if self.testable:
-            lengths = [np.linalg.norm(offset.draws, axis=1) for offset in self._offsets.values()]
-            self.offset = tuple(np.quantile(np.max(lengths, axis=0), [0.5, _SURE]).tolist())
-
-        far = self._far(self._offsets)
-        self.doubt: str | None = None
-        """What made an apparent verdict inconclusive: ``"sampler"`` or ``"curvature"``."""
-        if self.testable and not short and not fits["free"].converged:
-            self.doubt = "sampler"
-        elif far and not short and self._curves is not None:
-            curved = self._curves.offsets(self._offsets)
-            self.doubt = "curvature" if curved is not None and not self._far(curved) else None
-        violated = [] if self.doubt else sorted({*short, *far})
-        if violated:
-            self.verdict = "violated"
-        elif self.offset is None:
-            self.verdict = "untestable"
-        else:
-            near = self.offset[1] < _NEAR and not self.doubt
-            self.verdict = "consistent" if near else "inconclusive"
-        self.missing = rank_missing(fits, self._terms, self._offsets, violated)
-
-    def _far(self, found: dict[int, Offset]) -> list[int]:
-        """Return the terms whose credible ellipsoid misses the tolerated ball."""
-        return [
-            j
-            for j, offset in found.items()
-            if offset.misses(tolerated(self.problem, self._terms[j]), ALARM / len(found))
-        ]
-
-    @cached_property
-    def _curves(self) -> Curves | None:
-        return None if self.problem.is_mixture else Curves(self.fits["free"], self._terms)
+        self.fits, self.problem, self.law = fits, fits.problems["free"], fits.law
+        if any(term.tested.size for term in constraints(self.law)):
+            fits.make(["free", "hard"], executor)
+        super().__init__(self.law, partial(fits.__getitem__, "free"))
+        self.missing = rank_missing(fits, self.terms, self.offsets, self.violated)
 
     @property
     def _compared(self) -> bool:
@@ -115,13 +79,13 @@ class DimensionCheck:
         and whether it is ``identified``: false where a constant leaves it to the prior.
         """
         draws, frames = gap_draws(self.fits["free"]), {}
-        for j, term in enumerate(self._terms):
+        for j, term in enumerate(self.terms):
             known = np.linalg.qr(np.hstack([term.rigid, term.weights]))[0]
             own = np.round(draws[:, j], 12) + 0.0
             lower, upper = np.quantile(own, [0.025, 0.975], axis=0)
             columns = {"mean": own.mean(axis=0), "sd": (own - own[0]).std(axis=0)}
             columns |= {"lower": lower, "upper": upper, "identified": (known**2).sum(1) > 1 - 1e-6}
-            frames[j] = pd.DataFrame(columns, pd.Index(self.problem.bases, name="dimension"))
+            frames[j] = pd.DataFrame(columns, pd.Index(self.law.space.bases, name="dimension"))
         return frames[0] if len(frames) == 1 else pd.concat(frames, names=[self.problem.spec.axis])
 
     def _log_bayes_factor(self, name: str) -> float | None:
@@ -146,7 +110,7 @@ class DimensionCheck:
         """The paper's test of the exact constraint, as (statistic, df, p_value), if it has one."""
         if not self._compared:
             return None
-        return likelihood_ratio(self.fits["hard"], self.fits["free"], self._terms, self._offsets)
+        return likelihood_ratio(self.fits["hard"], self.fits["free"], self.terms, self.offsets)
 
     @property
     def _swayed(self) -> bool:
@@ -154,7 +118,7 @@ class DimensionCheck:
         ratio, noise = self.likelihood_ratio, self.problem.noise
         if ratio is None or (noise.law == "normal" and not noise.blunders):
             return False
-        return ratio.p_value < _REJECTED <= wald(self._offsets).p_value
+        return ratio.p_value < _REJECTED <= wald(self.offsets).p_value
 
     @property
     def _rejected(self) -> bool:
@@ -166,7 +130,7 @@ class DimensionCheck:
     @cached_property
     def shape(self) -> Shape | None:
         """Whether the free law's residuals are `curved`; None for a mixture or too few rows."""
-        return None if self._curves is None else self._curves.shape()
+        return None if self.curves is None else self.curves.shape()
 
     @cached_property
     def comparison(self) -> Comparison | None:

@@ -43,7 +43,7 @@ def finding(check: DimensionCheck) -> str:
         )
         return f"{start}, as {lacks}."
     if check.offset is None:
-        if not check.problem.bases:
+        if not check.law.space.bases:
             return f"{start}, as every column is dimensionless and the units rule nothing out."
         return (
             f"{start}, as any exponents that these data could show also fit the units, so the "
@@ -126,11 +126,11 @@ def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
             "quantities may be missing, such as a fluid's properties: add those that you know."
         )
     table = problem.table
-    given = [n for n in (problem.response, *problem.predictors) if n not in table.recipes]
+    given = [n for n in (problem.response, *check.law.predictors) if n not in table.recipes]
     if bare := [n for n in given if not table.units[n].text]:
         lines.append(f"Taken as dimensionless, having no unit: {', '.join(bare)}.")
     wanted = [table.parse_unit(text.split(" ", 1)[1]).dimension for text in _added(check).values()]
-    used = (problem.response, *problem.features, *(problem.spec.errors or {}).values())
+    used = (problem.response, *check.law.features, *(problem.spec.errors or {}).values())
     if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
         lines.append(f"Already in the data with such a dimension, but unused: {', '.join(unused)}.")
     labels = [n for n in table.columns if n not in table.units and n != problem.spec.group]

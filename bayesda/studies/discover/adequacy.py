@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bayesda.models.marquardt import SMALLEST_SCALE
+from bayesda.studies.discover.marquardt import SMALLEST_SCALE
 from bayesda.studies.discover.problem import Law, Noise, Problem, orthonormal
 
 _MOST_PATTERNS = 60

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesda.models.marquardt import Batch, Linearised, Sums, descend
 from bayesda.studies.discover.factors import Factor, Library, tabulate
 from bayesda.studies.discover.lattice import Monomials, snap
+from bayesda.studies.discover.marquardt import Batch, Linearised, Sums, descend
 
 EXPONENT_SD = 2.0  # Prior scale of a free exponent.
 SAMPLE_ROWS = 200  # Enough to race many starts.

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from bayesda.models.modes import random_starts
 from bayesda.studies.discover.evidence import POWER_COSTS, Scored, describe
 from bayesda.studies.discover.factors import Factor, tabulate
 from bayesda.studies.discover.lattice import simple_points, snap
+from bayesda.studies.discover.marquardt import random_starts
 from bayesda.studies.discover.problem import (
     EXPONENT_SD,
     SAMPLE_ROWS,

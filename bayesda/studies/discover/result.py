@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayesda.data.table import Table
-from bayesda.models.law.specs import AdditivePowerLaw
+from bayesda.models.specs.laws import AdditivePowerLaw
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit
 from bayesda.results.summary import jsonable, paragraphs, preformatted

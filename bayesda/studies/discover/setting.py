@@ -9,8 +9,8 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.formula.tokens import quoted
-from bayesda.models.law.specs import AdditivePowerLaw, PowerLaw
-from bayesda.models.modes import spread_rows
+from bayesda.models.specs.laws import AdditivePowerLaw, PowerLaw
+from bayesda.models.starts import extremes_first
 from bayesda.reading.read import read
 from bayesda.reading.screening import default_predictors
 from bayesda.studies.discover.problem import Law, Noise, Problem
@@ -77,12 +77,12 @@ class Setting:
             for name in idle
             if name in names
         ]
-        prior = model.prepare(table).term_priors[0]  # type: ignore[attr-defined]
+        prior = model.prepare(table).mean.term_priors[0]  # type: ignore[attr-defined]
         offset, basis = (
             np.where(np.abs(a) < 1e-12, 0, a) for a in (prior.offset, np.linalg.qr(prior.factor)[0])
         )
         columns = np.column_stack([*map(table.si, powered), *signed.values()])
-        rows = spread_rows(columns, rng)[:MOST_ROWS]
+        rows = extremes_first(columns, rng)[:MOST_ROWS]
         if len(rows) < len(table):
             notes.append(f"The search used {len(rows):,} random rows; `best` is fitted to all.")
         pure = [not table.units[name].dimension for name in powered] + [True] * len(signed)

@@ -12,14 +12,14 @@ from bayesda.formula.expression import Expression
 from bayesda.graph.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
-from bayesda.models.law.specs import PowerLaw
-from bayesda.models.marquardt import misfit
+from bayesda.models.specs.laws import PowerLaw
 from bayesda.reading.read import read
 from bayesda.results.fitting import Seed, generator
 from bayesda.studies.discover.constants import Z_99, Coefficients
 from bayesda.studies.discover.evidence import Scored, log_coefficients, score
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import judge, stated_values
+from bayesda.studies.discover.marquardt import misfit
 from bayesda.studies.discover.proposals import single_term
 from bayesda.studies.discover.result import PATTERNED, Discovery
 from bayesda.studies.discover.search import CONFIDENT, Search

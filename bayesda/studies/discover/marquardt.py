@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesda.models.starts import touching_terms
+
 SMALLEST_SCALE = 1e-9  # Residuals below this are rounding, and must not decide between fits.
 POWER_LIMITS = (0.2, 10.0)
 _LEVEL_PRECISION = 1 / 20**2
@@ -239,3 +241,14 @@ def descend(sums: Sums, start: Batch, *, steps: int, tolerance: float = 1e-2) ->
             sums, batch = sums.take(going), batch.take(going)
             here = Linearised(*(part[going] for part in here))
     return result
+
+
+@np.errstate(all="ignore")
+def random_starts(
+    sums: Sums, sign: np.ndarray, power: np.ndarray, rng: np.random.Generator
+) -> Batch:
+    """A start for each row of signs and power."""
+    ratio = (sums.y / sums.multiplier)[:, None]
+    factor = sign[:, :, None] * sums.factor * np.sign(ratio)
+    theta = touching_terms(sums.design, np.log(np.abs(ratio)) - sums.offset, factor, power, rng)
+    return Batch.start(theta, sign, power)

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
-from bayesda.graph.arrays import thinned
+from bayesda.graph.arrays import cut, thinned
 from bayesda.graph.conjugate import triangular
-from bayesda.models.law.groups import group_means
-from bayesda.models.law.search import Estimate, Rough
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import robust_fit
-from bayesda.results.fit import Fit
-from bayesda.results.law.equation import law_problem, point_law
-from bayesda.studies.check.offset import Constraints, Offset
+from bayesda.models.robust import group_means, robust_fit
+from bayesda.results.law.offset import Constraints, Offset
+from bayesda.results.law.terms import law_of
+from bayesda.results.posterior import Posterior, regression_of
 
 _RANK = 1e-9
 _UNLIKELY, _WORTHWHILE = 1e-3, 0.95
@@ -50,24 +47,26 @@ class Shape(NamedTuple):
 class Linearised:
     """A fit's law as a linear regression, which is exact for one term on the log scale."""
 
-    def __init__(self, fit: Fit, rows: np.ndarray | slice = slice(None)) -> None:
-        problem = law_problem(fit)
-        self.rough, self.ratio = Rough(problem, rows), 0.0
-        # The mean of a sum's draws may lie off their curved ridge, so take its mode.
-        self.law: Estimate = point_law(fit) if problem.spec.size == 1 else problem.modes[0]
-        if problem.groups and problem.spec.size == 1:
-            self.law = replace(self.law, effects=fit.variables["group_effect"].mean(axis=0))
-        self.residuals, self.derivatives = self.rough.linearise(self.law)
-        self.slope = self.derivatives.sum(axis=0)
-        if self.law.effects is not None:
-            spare = max(len(self.slope) - len(problem.groups) - len(problem.features), 1)
-            within = np.sqrt(self.residuals @ self.residuals / spare) + NOISE_FLOOR
+    def __init__(self, fit: Posterior, rows: np.ndarray | slice = slice(None)) -> None:
+        law, point, some = law_of(fit), fit.central, cut(fit.problem.rows, rows)
+        outputs = fit.target.outputs(point, some)
+        self.law, self.terms, self.features = law, law.terms(point), some["features"]
+        # Rows with larger known errors count for less.
+        weights = np.median(outputs["spread:0"]) / outputs["spread:0"][0] * np.ones(len(some["y"]))
+        self.residuals, self.slope = weights * outputs["miss_0"][0], weights * outputs["gain_0"][0]
+        shares = [outputs[f"share_{j}"][0] for j in range(law.count)] if law.count > 1 else [1.0]
+        self.derivatives = [share * self.slope for share in shares]
+        self.index, self.ratio = some.get("group_index"), 0.0
+        if self.index is not None:
+            effects = point["group_effect"][0]
+            self.groups, spare = len(effects), len(self.slope) - len(effects) - len(law.features)
+            within = np.sqrt(self.residuals @ self.residuals / max(spare, 1)) + NOISE_FLOOR
             self.ratio = float(np.median(fit.variables["group_sigma"]) / within)
-            self.residuals = self.residuals + self.slope * self.law.effects[self.rough.index]
+            self.residuals = self.residuals + self.slope * effects[self.index]
 
     def between(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each group's length, and the columns' component along its shared effect."""
-        index, groups = self.rough.index, len(self.rough.problem.groups)
+        index, groups = self.index, self.groups
         assert index is not None
         length = np.sqrt(np.bincount(index, self.slope**2, groups)) + 1e-300
         means = group_means(columns * self.slope[:, None], index, groups)
@@ -75,16 +74,17 @@ class Linearised:
 
     def whiten(self, columns: np.ndarray, ratio: float) -> np.ndarray:
         """Make the rows independent, given the scatter between groups over that within."""
-        if self.rough.index is None:
+        if self.index is None:
             return columns
         length, shared = self.between(columns)
         shrink = (1 - 1 / np.hypot(1, ratio * length)) / length
-        return columns - self.slope[:, None] * (shrink[:, None] * shared)[self.rough.index]
+        return columns - self.slope[:, None] * (shrink[:, None] * shared)[self.index]
 
     def columns(self, bases: list[np.ndarray], ratio: float) -> np.ndarray:
         """Return the design for each term's level and moves, then the residuals."""
-        design = self.rough.jacobian(self.derivatives, bases)
-        return self.whiten(np.column_stack([design, self.residuals]), ratio)
+        designs = [np.column_stack([np.ones(len(self.slope)), self.features @ b]) for b in bases]
+        slopes = [d[:, None] * x for d, x in zip(self.derivatives, designs, strict=True)]
+        return self.whiten(np.column_stack([*slopes, self.residuals]), ratio)
 
 
 def _span(columns: np.ndarray) -> np.ndarray:
@@ -106,14 +106,14 @@ def _f_test(tight: float, loose: float, df: int, spare: int, denominator: float)
 
 
 def likelihood_ratio(
-    hard: Fit, free: Fit, terms: list[Constraints], offsets: dict[int, Offset]
+    hard: Posterior, free: Posterior, terms: list[Constraints], offsets: dict[int, Offset]
 ) -> LikelihoodRatio | None:
     """Return the paper's test: ``N log(RSS_hard / RSS_free)``, with its p-value from F.
 
     Least squares does not apply to a mixture, to known errors or to an inferred noise scale.
     Those get the test's large-sample form, Wald's statistic, from the free posterior.
     """
-    problem, df = law_problem(free), sum(term.tested.shape[1] for term in terms)
+    problem, df = regression_of(free), sum(term.tested.shape[1] for term in terms)
     if not (problem.is_mixture or problem.spec.errors or problem.noise.scale == "boxcox"):
         loose, tight = Linearised(free), Linearised(hard)
         wide = loose.columns([term.movable for term in terms], loose.ratio)
@@ -122,7 +122,9 @@ def likelihood_ratio(
             (rss_free, rank), (rss_hard, _) = _least_squares(wide), _least_squares(narrow)
             if (spare := len(wide) - rank) < 1:
                 return None
-            denominator = _satterthwaite(loose, terms, spare) if problem.groups else spare
+            denominator = (
+                _satterthwaite(loose, terms, spare) if "group" in problem.effects else spare
+            )
             statistic = len(wide) * math.log(max(rss_hard / rss_free, 1))
             return LikelihoodRatio(
                 statistic, df, _f_test(rss_hard, rss_free, df, spare, denominator)
@@ -153,7 +155,7 @@ def _satterthwaite(law: Linearised, terms: list[Constraints], spare: int) -> flo
 class Curves:
     """The free law with polynomials added, on a selection of the rows that resists outliers."""
 
-    def __init__(self, free: Fit, terms: list[Constraints]) -> None:
+    def __init__(self, free: Posterior, terms: list[Constraints]) -> None:
         self.law, self.terms = Linearised(free, thinned(len(free.data))), terms
         self.plain = self.law.columns([term.movable for term in terms], self.law.ratio)
 
@@ -182,7 +184,7 @@ class Curves:
 
     def shape(self) -> Shape | None:
         """Test the law against curvature in all its predictors."""
-        fitted = self._fit(self.law.rough.features)
+        fitted = self._fit(self.law.features)
         return fitted and fitted[0]
 
     def offsets(self, found: dict[int, Offset]) -> dict[int, Offset] | None:
@@ -190,9 +192,8 @@ class Curves:
 
         Any function of the Pi groups obeys the constraint, so what it explains is no violation.
         """
-        problem = self.law.rough.problem
-        split, features = len(problem.predictors), self.law.rough.features
-        groups = np.hstack([features[:, :split] @ problem.dual.free, features[:, split:]])
+        space, split = self.law.law.space, len(self.law.law.predictors)
+        groups = self.law.features @ self.law.law.dimensionless
         fitted = self._fit(groups * (groups.std(axis=0) > _RANK))
         if fitted is None or not fitted[0].curved:
             return None
@@ -205,6 +206,6 @@ class Curves:
         for j, term in enumerate(self.terms):
             own = steps[:, start + 1 : (start := start + 1 + term.movable.shape[1])]
             if j in found:
-                exponents = (self.law.law.coefficients[j] + own @ term.movable.T)[:, :split]
-                moved[j] = Offset((problem.target - exponents @ problem.dual.matrix) @ term.weights)
+                exponents = (self.law.terms.coefficients[0, j] + own @ term.movable.T)[:, :split]
+                moved[j] = Offset((space.target - exponents @ space.dual.matrix) @ term.weights)
         return moved

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayesda.graph.conjugate import whitening
-from bayesda.models.boxcox.profile import Profile, maximise
+from bayesda.models.profile import Profile, maximise
 from bayesda.models.transform import boxcox
 
 _ALARM = 0.002  # The chance that any row of clean data is taken for an outlier.

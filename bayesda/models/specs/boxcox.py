@@ -7,20 +7,20 @@ from typing import Self
 
 from bayesda.data.table import Table
 from bayesda.data.units import parse_quantity
-from bayesda.errors import BayesdaError, check_choice, warn
+from bayesda.errors import BayesdaError, warn
 from bayesda.formula.design import Numeric
 from bayesda.formula.terms import Formula
-from bayesda.graph.arrays import Arrays
 from bayesda.models import options
-from bayesda.models.base import ModelSpec, require_rows
-from bayesda.models.boxcox.problem import BoxCoxProblem
-from bayesda.models.noise import LAWS
-from bayesda.models.priors import PriorMap, check_priors
+from bayesda.models.means.design import LinearDesign
+from bayesda.models.noise import Noise
+from bayesda.models.specs.regression import RegressionSpec
 from bayesda.reading.screening import default_predictors
+
+_POWERS = {"log": 0.0, "linear": 1.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoxCox(ModelSpec):
+class BoxCox(RegressionSpec):
     """A linear model for a power of the response, with the power sampled jointly.
 
     ``(((y + shift) / g)^λ - 1) / λ = X b + sigma * noise``, where ``g`` is the geometric mean of
@@ -32,16 +32,18 @@ class BoxCox(ModelSpec):
     formula
         ``"response ~ terms"`` as in R, with ``+ - * : / ^`` and ``.``. A term is a column, a
         function such as ``log(x)``, arithmetic inside ``I(...)``, or a category: a column of text,
-        or ``C(column)``. Odd names go in backticks.
-    noise
-        ``"normal"``, ``"laplace"`` or ``"student"``, on the transformed scale.
+        or ``C(column)``. Odd names go in backticks. ``(1 | rig)`` is the same as ``group="rig"``.
+    noise, blunders, group, errors, effects
+        As for `PowerLaw`, on the transformed scale.
+    noise_scale
+        ``"log"`` is the same as ``power=0``, and ``"linear"`` as ``power=1``.
     shift
         Added to the response first: a number in the response's unit, a quantity such as
         ``"2 mm"``, or ``"infer"``.
     power
         A number fixes λ. By default it is inferred.
     priors
-        Priors of ``boxcox_lambda``, ``sigma``, ``nu`` or ``coefficient``, as for `PowerLaw`.
+        Priors of ``boxcox_lambda``, ``coefficient``, the noise or the groups, as for `PowerLaw`.
 
     Examples
     --------
@@ -55,13 +57,20 @@ class BoxCox(ModelSpec):
     formula: str
     _: KW_ONLY
     noise: str = "normal"
+    noise_scale: str = "boxcox"
     shift: float | str = 0
     power: float | None = None
-    priors: PriorMap | None = None
+
+    mean_parameters = ("coefficient",)
 
     def __post_init__(self) -> None:
-        Formula(self.formula)
-        check_choice("noise", self.noise, tuple(LAWS))
+        groups = {*Formula(self.formula).groups, *filter(None, [self.group])}
+        if len(groups) > 1:
+            raise BayesdaError(
+                f"A model takes one group, not {' and '.join(sorted(groups))}. Keep one."
+            )
+        self._store(group=next(iter(groups), self.group))
+        super().__post_init__()
         if not isinstance(self.shift, str):
             self._store(shift=options.number("shift", self.shift))
         elif self.shift != "infer":
@@ -73,47 +82,36 @@ class BoxCox(ModelSpec):
                 ) from None
         if self.power is not None:
             self._store(power=options.number("power", self.power))
-        names = ("boxcox_lambda", "sigma", "nu", "coefficient")
-        self._store(priors=check_priors(self.priors, names))
+        if (implied := _POWERS.get(self.noise_scale)) is not None:
+            if self.power not in (None, implied):
+                raise BayesdaError(
+                    f"noise_scale={self.noise_scale!r} is a power of {implied:g}, not "
+                    f"{self.power:g}. Give one of the two."
+                )
+            self._store(power=implied, noise_scale="boxcox")
 
     @property
     def response(self) -> str:
         """The column on the formula's left side."""
         return Formula(self.formula).response
 
-    def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
+    def choose_columns(self, table: Table, taken: list[str]) -> tuple[Self, list[str], list[str]]:
         formula, notes = Formula(self.formula), []
-        response = formula.response
-        for name in (response, *formula.mentioned):
+        for name in formula.mentioned:
             table.require(name)
         if formula.has_dot:
-            numeric, remarks = default_predictors(table, response)
+            numeric, remarks = default_predictors(table, self.response, taken)
             others = [name for name in table.columns if name in numeric or _groups(table, name)]
-            formula = Formula(formula.expand_dot([name for name in others if name != response]))
+            others = [name for name in others if name not in (self.response, *taken)]
+            formula = Formula(formula.expand_dot(others))
             notes += [f"The formula was read as {formula.text}.", *remarks]
-        table.si(response)
-        table = table.complete([response, *formula.names])
-        require_rows(table, response)
-        spec = replace(self, formula=formula.text)
-        problem = spec.bind(table)
-        problem.design.require_defined(table)
-        self._check_shift(problem)
-        return spec, table, notes + _check_design(problem)
+        return replace(self, formula=formula.text), list(formula.names), notes
 
-    def _check_shift(self, problem: BoxCoxProblem) -> None:
-        table, response = problem.table, problem.response
-        if self.shift == 0:
-            table.require_positive(response, "Give a shift, use shift='infer', or drop those rows.")
-        elif table.units[response].decibel:
-            raise BayesdaError(f"{response!r} is a level in decibels, which takes no shift.")
-        elif self.shift != "infer" and (low := table.si(response) + problem.first_shift <= 0).any():
-            raise BayesdaError(
-                f"{response!r} plus the shift {self.shift} is not positive at "
-                f"{table.describe_rows(low)}. Give a larger shift, or use shift='infer'."
-            )
+    def mean(self, table: Table, noise: Noise) -> LinearDesign:
+        return LinearDesign(table, Formula(self.formula), noise, self.shift, self.power)
 
-    def bind(self, table: Table, inputs: Arrays | None = None) -> BoxCoxProblem:
-        return BoxCoxProblem(self, table, self.response, inputs)
+    def choose_mean(self, table: Table) -> tuple[Self, list[str]]:
+        return self, _check_design(self.mean(table, Noise("normal", "boxcox")))
 
 
 def _groups(table: Table, name: str) -> bool:
@@ -121,10 +119,10 @@ def _groups(table: Table, name: str) -> bool:
     return name not in table.units and 1 < len(set(table[name]) - {None}) <= len(table) / 2
 
 
-def _check_design(problem: BoxCoxProblem) -> list[str]:
+def _check_design(mean: LinearDesign) -> list[str]:
     """Refuse a design with too few rows, and return notes on how it was understood."""
-    design, table, kept = problem.design, problem.table, problem.fitted_columns
-    if len(table) < (least := len(kept) + 1 + (problem.spec.power is None)):
+    design, table, kept = mean.design, mean.table, mean.fitted_columns
+    if len(table) < (least := len(kept) + 1 + (mean.transform.power is None)):
         raise BayesdaError(
             f"The formula has {len(design.columns)} coefficients, and {len(table)} rows leave too "
             f"little to measure the noise and the power. Remove terms, or give at least "
@@ -138,7 +136,7 @@ def _check_design(problem: BoxCoxProblem) -> list[str]:
         )
         warn(notes[0])
     if any(isinstance(f, Numeric) and f.takes_si_logarithm for f in design.factors.values()) or any(
-        name in table.units and table.units[name].offset for name in problem.columns
+        name in table.units and table.units[name].offset for name in mean.columns
     ):
         notes.append(
             "In the formula, logarithms are of values in SI, and temperatures are absolute."

@@ -3,45 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.formula.expression import Expression
-from bayesda.graph.arrays import Arrays
 from bayesda.models import options
-from bayesda.models.base import ModelSpec
-from bayesda.models.law.error_bars import check_errors
-from bayesda.models.law.problem import LawProblem
-from bayesda.models.law.settling import settle_law
-from bayesda.models.noise import LAWS, SCALES
-from bayesda.models.priors import PriorMap, check_priors
+from bayesda.models.means.exponents import ExponentSpace
+from bayesda.models.means.mixture import PowerMixture
+from bayesda.models.means.power_sum import Blend, PowerSum
+from bayesda.models.means.power_terms import Freedom, PowerTerms
+from bayesda.models.noise import Noise
+from bayesda.models.specs.regression import RegressionSpec
+from bayesda.reading.screening import default_predictors
 
 CONSTRAINTS = ("hard", "soft", "free")
 MOST_TERMS = 6
-_PARAMETERS = (
-    "exponent",
-    "coefficient",
-    "intercept",
-    "lambda_free",
-    "lambda_constrained",
-    "lambda_reduced",
-    "slope",
-    "sigma",
-    "nu",
-    "blunder_rate",
-    "boxcox_lambda",
-    "weight",
-    "power",
-    "group_sigma",
-)
+_CLEAR_NATS = 3.0
 
 type Pins = Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LawSpec(ModelSpec):
+class LawSpec(RegressionSpec):
     """The options that every power-law model shares. `PowerLaw` documents them."""
 
     response: str
@@ -49,37 +34,32 @@ class LawSpec(ModelSpec):
     _: KW_ONLY
     constraint: str = "hard"
     tolerance: float | Mapping[str, float] | Sequence[float] = 0.05
-    noise: str = "auto"
-    noise_scale: str = "log"
-    blunders: bool = False
-    priors: PriorMap | None = None
     fixed: Pins | Sequence[Pins | None] | None = None
     linear: Sequence[str] | None = None
-    group: str | None = None
-    errors: Mapping[str, str | float] | None = None
     exclude: Sequence[str] | None = None
+
+    mean_parameters = (
+        *("exponent", "coefficient", "intercept", "slope", "weight", "power"),
+        *("lambda_free", "lambda_constrained", "lambda_reduced"),
+    )
+    axis: ClassVar[str | None] = None
+    """The name of the posterior's dimension over terms or components, if it has one."""
 
     def __post_init__(self) -> None:
         options.name("response", self.response)
         check_choice("constraint", self.constraint, CONSTRAINTS)
-        check_choice("noise", self.noise, ("auto", *LAWS))
-        check_choice("noise_scale", self.noise_scale, SCALES)
-        if self.group is not None:
-            options.name("group", self.group)
+        super().__post_init__()
         self._store(
-            blunders=bool(self.blunders),
             predictors=options.names("predictors", self.predictors),
             linear=options.names("linear", self.linear) or None,
             exclude=options.names("exclude", self.exclude) or None,
             tolerance=_check_tolerance(self.tolerance),
-            priors=check_priors(self.priors, _PARAMETERS),
             fixed=_check_fixed(self.fixed, self.size),
-            errors=check_errors(self.errors),
         )
-        if self.response in (*(self.predictors or ()), *(self.linear or ()), self.group):
+        if self.response in (*(self.predictors or ()), *(self.linear or ())):
             raise BayesdaError(
                 f"{self.response!r} is the response, so it cannot also explain itself. "
-                "Take it out of the predictors, `linear` and `group`."
+                "Take it out of the predictors and `linear`."
             )
 
     @property
@@ -88,30 +68,73 @@ class LawSpec(ModelSpec):
         return 1
 
     @property
-    def axis(self) -> str | None:
-        """The name of the posterior's dimension over terms or components, if it has one."""
-        return None
-
-    @property
-    def expression_names(self) -> list[str]:
-        """The columns and constants that any known factors use."""
-        return [name for text in self.expressions for name in Expression(text).names]
-
-    @property
-    def expressions(self) -> list[str]:
-        """The known factors, of the terms and of the whole."""
-        texts = [*(getattr(self, "factors", None) or ()), getattr(self, "multiplier", None)]
-        return [text for text in texts if text]
+    def blend(self) -> Blend:
+        """How the terms combine."""
+        return Blend()
 
     def pins(self, index: int) -> Pins:
         """Return the pinned exponents of one term."""
         return (self.fixed[index] if isinstance(self.fixed, Sequence) else self.fixed) or {}
 
-    def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
-        return settle_law(self, table)
+    def unconstrained(self) -> Self:
+        """Return the free model, without any prior that is a constraint of the user's own."""
+        gaps = ("lambda_constrained", "lambda_reduced")
+        priors = {name: prior for name, prior in (self.priors or {}).items() if name not in gaps}
+        return replace(self, constraint="free", priors=priors)
 
-    def bind(self, table: Table, inputs: Arrays | None = None) -> LawProblem:
-        return LawProblem(self, table, inputs)
+    def choose_columns(self, table: Table, taken: list[str]) -> tuple[Self, list[str], list[str]]:
+        linear, exclude = tuple(self.linear or ()), tuple(self.exclude or ())
+        for name in (*(self.predictors or ()), *linear, *exclude):
+            table.require(name)
+        predictors, notes = self.predictors, []
+        if predictors is None:
+            predictors, found = default_predictors(
+                table, self.response, (*exclude, *linear, *taken)
+            )
+            notes = [f"Predictors taken: {', '.join(predictors) or 'none'}.", *found]
+        predictors = tuple(name for name in predictors if name not in (*linear, *exclude))
+        if not predictors and not linear:
+            raise BayesdaError(
+                f"Nothing is left to predict {self.response!r} from. Add a numeric column or a "
+                "constant, or name the predictors."
+            )
+        columns = [*predictors, *linear, *self.blend.names]
+        return replace(self, predictors=predictors, exclude=None), columns, notes
+
+    def mean(self, table: Table, noise: Noise) -> PowerTerms:
+        return PowerSum(self.freedom(table), noise, self.blend)
+
+    def freedom(self, table: Table) -> Freedom:
+        """Return what the exponents may do, refusing data or options that do not suit the law."""
+        predictors, linear = tuple(self.predictors or ()), tuple(self.linear or ())
+        for name in (*predictors, *linear):
+            if table[name].dtype == object:
+                table.si(name)
+        # A sign can stand outside the logarithm if a known factor gives it, or if it never changes.
+        y, blend = table.si(self.response), self.blend
+        signed = y.all() if blend.known else min(blend.signs) < 0 and y.max() < 0
+        if self.noise_scale != "linear" and not (signed and self.noise_scale == "log"):
+            table.require_positive(
+                self.response, "Correct or drop those rows, or use noise_scale='linear'."
+            )
+        for name in linear:
+            if table.units[name].dimension:
+                raise BayesdaError(
+                    f"{name!r} is in {table.units[name].text}, but a `linear` column must be "
+                    "dimensionless for the law to hold in any units. Derive a ratio from it."
+                )
+            if not table.varies(name):
+                raise BayesdaError(f"The `linear` column {name!r} is constant. Leave it out.")
+        pins, priors = tuple(map(self.pins, range(self.size))), self.priors or {}
+        for name in (name for own in pins for name in own):
+            if name not in predictors:
+                raise BayesdaError(
+                    f"`fixed` names {name!r}, which is not one of {', '.join(predictors)}."
+                )
+            if {"exponent", f"exponent[{name}]"} & set(priors):
+                raise BayesdaError(f"The exponent of {name!r} is pinned and has a prior. Keep one.")
+        space = ExponentSpace(table, self.response, predictors, linear, self.tolerance, priors)
+        return Freedom(space, self.constraint, pins, self.axis)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,6 +179,8 @@ class PowerLaw(LawSpec):
         quantity such as ``"0.2 mm"``, or a fraction such as ``"2%"``.
     exclude
         Columns to leave out of the default predictors.
+    effects
+        Effects of your own, each with its setting. ``CONTRIBUTING.md`` shows how to write one.
 
     Examples
     --------
@@ -199,6 +224,8 @@ class AdditivePowerLaw(LawSpec):
     factors: Sequence[str | None] | None = None
     multiplier: str | None = None
 
+    axis = "term"
+
     def __post_init__(self) -> None:
         self._store(terms=options.whole("terms", self.terms, 1, MOST_TERMS))
         super().__post_init__()
@@ -216,7 +243,7 @@ class AdditivePowerLaw(LawSpec):
             self._store(signs=tuple(values[sign] for sign in signs))
         if self.factors is not None:
             self._store(factors=_per_term("factors", self.factors, self.terms))
-        for text in self.expressions:
+        for text in self.blend.known.values():
             Expression(text)
 
     @property
@@ -224,8 +251,24 @@ class AdditivePowerLaw(LawSpec):
         return self.terms
 
     @property
-    def axis(self) -> str:
-        return "term"
+    def blend(self) -> Blend:
+        signs, factors = self.signs or (1,) * self.terms, self.factors or (None,) * self.terms
+        return Blend(tuple(signs), tuple(factors), self.multiplier, self.power)
+
+    def choose_mean(self, table: Table) -> tuple[Self, list[str]]:
+        """Choose the sign of an inferred blending power, by fitting both."""
+        if self.terms == 1 and isinstance(self.power, str):
+            return replace(self, power=1), []
+        if self.power != "infer":
+            return self, []
+        positive, negative = (replace(self, power=side) for side in ("positive", "negative"))
+        margin = positive.bind(table).modes.heights[0] - negative.bind(table).modes.heights[0]
+        chosen, other = (positive, negative) if margin > -0.5 else (negative, positive)
+        doubt = (
+            f"The blending power was taken as {chosen.power}, but the data do not settle its sign. "
+            f"Fit power={other.power!r} too, and compare."
+        )
+        return chosen, [doubt] if abs(margin) < _CLEAR_NATS else []
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -249,6 +292,8 @@ class PowerLawMixture(LawSpec):
     noise: str = "laplace"
     components: int = 2
 
+    axis = "component"
+
     def __post_init__(self) -> None:
         self._store(components=options.whole("components", self.components, 1, MOST_TERMS))
         super().__post_init__()
@@ -257,9 +302,12 @@ class PowerLawMixture(LawSpec):
     def size(self) -> int:
         return self.components
 
-    @property
-    def axis(self) -> str:
-        return "component"
+    def mean(self, table: Table, noise: Noise) -> PowerTerms:
+        return (
+            PowerMixture(self.freedom(table), noise)
+            if self.size > 1
+            else super().mean(table, noise)
+        )
 
 
 def _per_term(option: str, values: Any, terms: int) -> tuple[Any, ...]:

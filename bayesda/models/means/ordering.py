@@ -14,6 +14,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import Tensor, Tensors
@@ -102,9 +105,6 @@ def _acceptance(z: np.ndarray, offsets: np.ndarray, basis: np.ndarray) -> np.nda
 
 def declare_joint(inputs: Tensors, widths: Sequence[int], like: Sequence[Sequence[int]]) -> Tensor:
     """Declare the coordinates of all terms, and return the terms-by-coefficients matrix."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
     means = inputs["term_means"]
     if not (size := sum(widths)):
         return means
@@ -112,11 +112,13 @@ def declare_joint(inputs: Tensors, widths: Sequence[int], like: Sequence[Sequenc
     chains = [[firsts[j] for j in members] for members in like]
     shape = inputs["pair_offsets"].type.shape
 
-    def logp(z: Tensor, offsets: Tensor, basis: Tensor, constant: Tensor, _: Tensor) -> Tensor:
+    def logp(
+        z: Tensor, offsets: Tensor, basis: Tensor, constant: Tensor, _: Tensor, ordered: Tensor
+    ) -> Tensor:
         distances = pt.sqr(offsets + (basis @ z).reshape(shape)).sum(axis=-1)
         total = constant - 0.5 * pt.sqr(z).sum() + pt.log(distances / (1 + distances)).sum()
         for low, high in (pair for chain in chains for pair in itertools.pairwise(chain)):
-            total = pt.switch(z[int(low)] <= z[int(high)], total, -np.inf)
+            total = pt.switch(ordered * z[int(low)] <= ordered * z[int(high)], total, -np.inf)
         return total
 
     def random(*parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
@@ -134,10 +136,11 @@ def declare_joint(inputs: Tensors, widths: Sequence[int], like: Sequence[Sequenc
     z = pm.CustomDist(
         COORDINATES,
         *(inputs[k] for k in ("pair_offsets", "pair_basis", "term_log_normaliser", "term_start")),
+        inputs["terms_ordered"],
         logp=logp,
         random=random,
-        support_point=lambda rv, size, *parameters: parameters[-1],
-        signature="(p,q),(r,m),(),(m)->(m)",
+        support_point=lambda rv, size, *parameters: parameters[-2],
+        signature="(p,q),(r,m),(),(m),()->(m)",
         default_transform=_ordered_transform(size, chains),
         dims="term_coordinate",
     )
@@ -145,10 +148,10 @@ def declare_joint(inputs: Tensors, widths: Sequence[int], like: Sequence[Sequenc
 
 
 def _ordered_transform(size: int, chains: Sequence[Sequence[int]]) -> Any:
-    """Return a transform under which the coordinates in each chain always increase."""
-    import pytensor.tensor as pt
-    from pymc.logprob.transforms import Transform
+    """Return a transform under which the coordinates in each chain always increase.
 
+    It only stretches them if the variable's last parameter, ``terms_ordered``, is 0.
+    """
     differences, is_gap = np.eye(size), np.zeros(size, bool)
     for low, high in (pair for chain in chains for pair in itertools.pairwise(chain)):
         differences[high, low], is_gap[high] = -1, True
@@ -158,15 +161,16 @@ def _ordered_transform(size: int, chains: Sequence[Sequence[int]]) -> Any:
         name = "gaps"
         ndim_supp = 1
 
-        def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        def forward(self, value: Tensor, *parameters: Tensor) -> Tensor:
             steps = value @ (differences.T * STRETCH)
-            return pt.switch(is_gap, steps + pt.log1mexp(-pt.abs(steps)), steps)
+            gaps = pt.switch(is_gap, steps + pt.log1mexp(-pt.abs(steps)), steps)
+            return pt.switch(parameters[-1], gaps, value * STRETCH)
 
-        def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        def backward(self, value: Tensor, *parameters: Tensor) -> Tensor:
             steps = pt.switch(is_gap, pt.softplus(value), value)
-            return steps @ (np.linalg.inv(differences).T / STRETCH)
+            return pt.switch(parameters[-1], steps @ np.linalg.inv(differences).T, value) / STRETCH
 
-        def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
-            return (-pt.softplus(-value) * is_gap - np.log(STRETCH)).sum(axis=-1)
+        def log_jac_det(self, value: Tensor, *parameters: Tensor) -> Tensor:
+            return (-pt.softplus(-value) * is_gap * parameters[-1] - np.log(STRETCH)).sum(axis=-1)
 
     return Gaps()

@@ -10,10 +10,9 @@ from scipy.special import chdtrc
 
 from bayesda.dimensions.basis import dual_basis
 from bayesda.graph.conjugate import triangular
-from bayesda.models.law.exponents import tolerances
-from bayesda.models.law.problem import LawProblem
-from bayesda.results.fit import Fit
-from bayesda.results.law.equation import law_problem, term_draws
+from bayesda.models.means.power_terms import PowerTerms
+from bayesda.results.law.terms import law_of, term_draws
+from bayesda.results.posterior import Posterior
 
 ALARM = 0.01
 """The posterior mass outside the credible ellipsoid, shared among the terms."""
@@ -46,40 +45,40 @@ class Constraints:
     """The gap along those, as a dimension. Anything but zero puts the response out of reach."""
 
 
-def constraints(problem: LawProblem, features: np.ndarray | None = None) -> list[Constraints]:
+def constraints(law: PowerTerms, features: np.ndarray | None = None) -> list[Constraints]:
     """Return each term's constraints. ``rank(Z) - rank(Z B_f)`` of them are testable.
 
     Z is the fitted rows' centred features, or the given `features`.
     """
-    features = problem.centred if features is None else features
+    features = law.centred if features is None else features
     spread = triangular(features) / np.sqrt(len(features))
-    split, width = len(problem.predictors), len(problem.features)
+    split, width = len(law.predictors), len(law.features)
     spread[:, split:] /= np.linalg.norm(spread[:, split:], axis=0)
-    matrix = np.eye(width, split) @ problem.dual.matrix
+    matrix = np.eye(width, split) @ law.space.dual.matrix
     found = []
-    for j in range(problem.spec.size):
-        pins = problem.spec.pins(j)
-        movable = np.eye(width)[:, [name not in pins for name in problem.features]]
-        rest = {n: problem.table.units[n].dimension for n in problem.predictors if n not in pins}
-        dual = dual_basis(rest, problem.bases)
+    for j in range(law.count):
+        pins = law.pins[j]
+        movable = np.eye(width)[:, [name not in pins for name in law.features]]
+        rest = {n: law.table.units[n].dimension for n in law.predictors if n not in pins}
+        dual = dual_basis(rest, law.space.bases)
         allowed = np.hstack([movable[:, : len(rest)] @ dual.free, movable[:, len(rest) :]])
         _, singular, axes = np.linalg.svd(spread @ movable)
         unseen = axes[np.sum(singular > _STILL) :].T
         tested = movable @ complement(np.hstack([movable.T @ allowed, unseen]))
         weights = dual.rotation @ dual.constrained.T @ (movable.T @ tested)[: len(rest)]
-        pinned = np.array([pins.get(name, 0.0) for name in problem.features])
-        shortfall = dual.unreachable(problem.target - pinned @ matrix)
+        pinned = np.array([pins.get(name, 0.0) for name in law.features])
+        shortfall = dual.unreachable(law.space.target - pinned @ matrix)
         found.append(
             Constraints(movable, allowed, tested, weights, complement(dual.rotation), shortfall)
         )
     return found
 
 
-def gap_draws(fit: Fit) -> np.ndarray:
+def gap_draws(fit: Posterior) -> np.ndarray:
     """Return the dimension that each term's coefficient carries: draws by terms by dimensions."""
-    problem = law_problem(fit)
-    exponents = term_draws(fit)[1][:, :, : len(problem.predictors)]
-    return problem.target - exponents @ problem.dual.matrix
+    law = law_of(fit)
+    exponents = term_draws(fit)[1][:, :, : len(law.predictors)]
+    return law.space.target - exponents @ law.space.dual.matrix
 
 
 @dataclass(frozen=True)
@@ -122,17 +121,17 @@ class Offset:
         return self.tail(np.sum(((nearest - centre) / scales) ** 2)) < alarm
 
 
-def offsets(free: Fit, terms: list[Constraints]) -> dict[int, Offset]:
+def offsets(free: Posterior, terms: list[Constraints]) -> dict[int, Offset]:
     """Return the offset of each term that has something to test."""
     # Where errors are really normal, a Laplace posterior's variance is too small by π/2.
-    widen = np.sqrt(np.pi / 2) if law_problem(free).noise.law == "laplace" else 1.0
+    widen = np.sqrt(np.pi / 2) if law_of(free).noise.law == "laplace" else 1.0
     gaps = gap_draws(free)
     gaps = gaps.mean(axis=0) + widen * (gaps - gaps.mean(axis=0))
     return {j: Offset(gaps[:, j] @ t.weights) for j, t in enumerate(terms) if t.weights.shape[1]}
 
 
-def tolerated(problem: LawProblem, term: Constraints) -> np.ndarray:
+def tolerated(law: PowerTerms, term: Constraints) -> np.ndarray:
     """Return the ball of radius `tolerance`, stretched where dimensions have their own."""
     left, _, right = np.linalg.svd(term.weights, full_matrices=False)
-    scaled = tolerances(problem.spec.tolerance, problem.bases)[:, None] * (left @ right)
+    scaled = law.space.tolerance[:, None] * (left @ right)
     return np.linalg.cholesky(scaled.T @ scaled)

@@ -1,1 +1,0 @@
-"""Linear regression of a Box-Cox transformed response."""

@@ -1,0 +1,1 @@
+"""Effects, each of which changes any mean."""

@@ -1,1 +1,0 @@
-"""The power-law family: one term, sums of terms and mixtures, from one builder."""

@@ -1,0 +1,186 @@
+"""A regression: a mean, effects and scatter, composed into one problem."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayesda.data.table import Table
+from bayesda.graph.arrays import Arrays, Tensors, as_arrays, count, cut, spaced, thinned
+from bayesda.graph.conjugate import Conjugate
+from bayesda.graph.optimise import Optimiser, central_point
+from bayesda.graph.predictive import Chance, Predictive
+from bayesda.graph.problem import Problem, Trend
+from bayesda.graph.target import Target
+from bayesda.models.gaussian import gaussian_form
+from bayesda.models.noise import flatten
+from bayesda.models.parts import Effect, Mean, Part, Scope
+from bayesda.models.priors import Priors
+from bayesda.models.scatter import Scatter
+from bayesda.models.search import Modes, find_modes
+from bayesda.reading.read import conform
+
+if TYPE_CHECKING:
+    pass
+
+# Settling a specification searches for modes that the fit then needs again.
+_MODES: WeakKeyDictionary[Table, dict[Any, Modes]] = WeakKeyDictionary()
+
+
+class Regression(Problem):
+    """The response is the `mean`, changed by the `effects`, with `scatter` around it."""
+
+    def __init__(
+        self, spec: Any, mean: Mean, effects: Mapping[str, Any], inputs: Arrays | None = None
+    ) -> None:
+        super().__init__(spec, mean.table, mean.response, inputs)
+        self.mean, self.noise, self.scatter = mean, mean.noise, Scatter(mean)
+        self.effects: dict[str, Effect] = {}
+        for option, setting in effects.items():
+            self.effects[option] = Effect.kinds[option](setting, mean, dict(self.effects))
+        self.parts: list[Part] = [mean, *self.effects.values(), self.scatter]
+        self.whole = self  # After `take`, still the problem with all the rows.
+        self._given_inputs = inputs
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether each row follows one of several laws."""
+        return len(self.mean.coords.get("component", ())) > 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.columns))
+
+    @property
+    def structure(self) -> Hashable:
+        keys: Any = tuple((type(part), part.key) for part in self.parts)
+        return keys, json.dumps(self.spec.priors, sort_keys=True)
+
+    @property
+    def coords(self) -> dict[str, Sequence[Any]]:
+        merged = {name: labels for part in self.parts for name, labels in part.coords.items()}
+        return {name: list(labels) for name, labels in merged.items() if len(labels)}
+
+    @cached_property
+    def _first_inputs(self) -> Arrays:
+        """The inputs as far as they are known without a trial fit."""
+        inputs: Arrays = {}
+        for part in self.parts:
+            inputs |= as_arrays(part.inputs(inputs))
+        return inputs
+
+    def derive_inputs(self) -> Mapping[str, Any]:
+        inputs = dict(self._first_inputs)
+        if self.mean.count > 1:
+            best, trial = cut(self.modes.variables, slice(1)), self.trial
+            outputs = Target(trial).outputs(best, cut(trial.rows, self.mean.anchors))
+            for part in self.parts:
+                inputs |= as_arrays(part.refine(inputs, best, outputs["level_0"][0]))
+        return inputs
+
+    def encode(self, table: Table, *, observed: bool) -> Arrays:
+        rows = {"y": table.si(self.response) if observed else np.ones(len(table))}
+        for part in self.parts:
+            rows |= part.encode(table, self.inputs, observed)
+        return rows
+
+    def new_rows(self, source: Any) -> Table:
+        optional = [name for part in self.parts for name in part.optional_columns]
+        table = conform(self.table, source, self.columns)
+        self.table.refuse_misspelt(table, optional)
+        return conform(self.table, table, [name for name in optional if name in table])
+
+    def extrapolated(self, table: Table) -> np.ndarray:
+        return self.mean.outside(self.table, table, self.inputs)
+
+    def define(self, inputs: Tensors, rows: Tensors) -> Tensors:
+        scope = Scope(inputs, rows, Priors(self.spec.priors))
+        for effect in self.effects.values():
+            effect.prepare(scope)
+        laws = self.mean.declare(scope)
+        scope.outputs |= {f"level_{j}": law.level for j, law in enumerate(laws)}
+        added = [effect.declare(scope) for effect in self.effects.values()]
+        if added := [term for term in added if term is not None]:
+            laws = [replace(law, level=sum(added, law.level)) for law in laws]
+        parameters = flatten(self.scatter.declare(scope, laws))
+        self.observe(rows, list(parameters.values()), *self.noise.distribution(list(parameters)))
+        scope.priors.finish()
+        return scope.outputs | parameters
+
+    def predictive(self, outputs: Mapping[str, np.ndarray], chance: Chance | None) -> Predictive:
+        return self.noise.predictive(outputs, chance)
+
+    def conjugate(self) -> Conjugate | None:
+        if self.spec.priors:
+            return None
+        offers = [part.blocks(self.inputs, self.rows) for part in self.parts]
+        if any(offer is None for offer in offers):
+            return None
+        blocks = [block for offer in offers for block in offer or ()]
+        return gaussian_form(blocks, self.rows["y"], self.inputs, self.mean.is_transformed)
+
+    @cached_property
+    def trial(self) -> Regression:
+        """The problem in which modes are sought: its like terms may come in any order."""
+        trial = copy.copy(self)
+        trial.inputs = self._given_inputs or self._first_inputs
+        if "terms_ordered" in trial.inputs:
+            trial.inputs = trial.inputs | {"terms_ordered": np.zeros(())}
+        return trial
+
+    @cached_property
+    def modes(self) -> Modes:
+        """The modes of the posterior, best first. They are the same whatever a fit's seed."""
+        known = {} if self._given_inputs else _MODES.setdefault(self.table, {})
+        if self.spec not in known:
+            known[self.spec] = find_modes(
+                self.trial, self.mean, list(self.effects.values()), self.scatter
+            )
+        return known[self.spec]
+
+    def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
+        values = dict(self.whole.modes.variables)
+        for part in self.parts:
+            values |= part.free_values(values, self.inputs)
+        return [cut(values, np.array(i)) for i in range(count(values))]
+
+    def trend(self) -> Trend | None:
+        return self.mean.trend(self.inputs, self.whole.rows)
+
+    def residual_regression(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a design and a target, whose regression has this one's independent misses."""
+        effects, positions = self.effects.values(), np.arange(len(self.table))
+        on_level = self.noise.scale == "log" and self.mean.is_linear
+        if on_level and "errors" not in self.effects:
+            columns = np.column_stack(self.mean.rough(self._first_inputs))
+        else:
+            target, best = Target(self.trial), cut(self.modes.variables, slice(1))
+            positions = positions[thinned(len(positions))]
+            near = Optimiser(target, positions, [name for e in effects for name in e.many])
+            misses, spreads = (a[0, 0] for a in near.outputs(best, "miss_", "spread:"))
+            columns = np.column_stack([near.jacobian(target.unconstrain(best)), misses])
+            columns *= (np.median(spreads) / spreads)[:, None]
+        for effect in effects:
+            columns = effect.decorrelate(columns, positions)
+        return columns[:, :-1], columns[:, -1]
+
+    def central(self, values: Arrays) -> Arrays:
+        """Return every variable at one point that stands for some draws of the free ones."""
+        target, some = Target(self), spaced(values, min(count(values), 1000))
+        if self.mean.is_linear or self.is_mixture:
+            point = {name: draws.mean(axis=0)[None] for name, draws in values.items()}
+        else:
+            point = central_point(target, some, cut(self.rows, thinned(len(self.table), 300)))
+        return target.derived(point) | point
+
+    def is_multiplicative(self, variables: Arrays) -> bool:
+        if not self.mean.is_transformed:
+            return self.noise.scale != "linear"
+        return bool(self.inputs["first_shift"] == 0 and variables["boxcox_lambda"].mean() < 0.5)

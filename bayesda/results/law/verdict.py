@@ -1,0 +1,108 @@
+"""The one verdict on whether data obey dimensional analysis, which a free fit gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesda.graph.arrays import thinned
+from bayesda.graph.target import Target
+from bayesda.inference.sampling import sample
+from bayesda.models.means.power_terms import PowerTerms
+from bayesda.models.robust import robust_fit
+from bayesda.results.law.linearised import Curves, Linearised
+from bayesda.results.law.offset import ALARM, Offset, constraints, offsets, tolerated
+from bayesda.results.law.terms import law_of
+from bayesda.results.posterior import Posterior, regression_of
+
+_NEAR, _SURE = 0.5, 0.95
+_UNLIKELY, _WORSE = 1e-4, 1.15
+
+
+class Verdict:
+    """Judges a free law. `free` gives its fit, which is asked for only if there is much to test."""
+
+    def __init__(self, law: PowerTerms, free: Callable[[], Posterior]) -> None:
+        self.law, self._free, self.terms = law, free, constraints(law)
+        self.testable = sum(term.tested.shape[1] for term in self.terms)
+        short = [j for j, term in enumerate(self.terms) if term.shortfall.any()]
+        self.reachable = not short
+        self.offsets = offsets(free(), self.terms) if self.testable else {}
+        self.offset: tuple[float, float] | None = None
+        if self.testable:
+            lengths = [np.linalg.norm(offset.draws, axis=1) for offset in self.offsets.values()]
+            self.offset = tuple(np.quantile(np.max(lengths, axis=0), [0.5, _SURE]).tolist())
+
+        far = self._far(self.offsets)
+        self.doubt: str | None = None
+        """What made an apparent verdict inconclusive: ``"sampler"`` or ``"curvature"``."""
+        if self.testable and not short and not free().converged:
+            self.doubt = "sampler"
+        elif far and not short and self.curves is not None:
+            curved = self.curves.offsets(self.offsets)
+            self.doubt = "curvature" if curved is not None and not self._far(curved) else None
+        self.violated = [] if self.doubt else sorted({*short, *far})
+        """The terms that break the constraint."""
+        if self.violated:
+            self.verdict = "violated"
+        elif self.offset is None:
+            self.verdict = "untestable"
+        else:
+            near = self.offset[1] < _NEAR and not self.doubt
+            self.verdict = "consistent" if near else "inconclusive"
+
+    def _far(self, found: dict[int, Offset]) -> list[int]:
+        """Return the terms whose credible ellipsoid misses the tolerated ball."""
+        return [
+            j
+            for j, offset in found.items()
+            if offset.misses(tolerated(self.law, self.terms[j]), ALARM / len(found))
+        ]
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        """The free law with curvature added; None for a mixture."""
+        return None if regression_of(self._free()).is_mixture else Curves(self._free(), self.terms)
+
+
+def contradiction(fit: Posterior) -> str | None:
+    """Return a warning if a constrained fit scatters clearly more than it need, and is violated."""
+    law, problem = law_of(fit), regression_of(fit)
+    if law.constraint == "free" or problem.is_mixture or not law.space.bases:
+        return None
+    if (excess := _excess_scatter(fit)) is None:
+        return None
+    loose = problem.spec.unconstrained().bind(fit.data)
+    draws = sample(Target(loose), "brief", 1000, 4, np.random.default_rng(fit.seed))
+    free = Posterior(loose.spec, loose, draws, fit.seed)
+    if Verdict(law_of(free), lambda: free).verdict != "violated":
+        return None
+    return (
+        f"The data contradict the {law.constraint} dimensional constraint: the scatter is "
+        f"{excess:.2g} times that of a free fit. A quantity may be missing, or a unit wrong. Run "
+        "check_dimensions, or use constraint='free'."
+    )
+
+
+def _excess_scatter(fit: Posterior) -> float | None:
+    """Return the scatter over that of the free law, linearised, if it is clearly greater."""
+    law, terms = law_of(fit), constraints(law_of(fit))
+    if not (tested := sum(term.tested.shape[1] for term in terms)):
+        return None
+    line = Linearised(fit, thinned(len(fit.data)))
+    tight, loose = (
+        line.columns([getattr(t, moves) for t in terms], 0.0) for moves in ("allowed", "movable")
+    )
+    if not np.isfinite(loose).all():
+        return None
+    nu = 1e6 if law.noise.law == "normal" else 4.0
+    scatters = [robust_fit(c[:, :-1], c[:, -1], nu)[1] for c in (tight, loose)]
+    excess = scatters[0] / scatters[1]
+    spare = len(loose) - np.linalg.matrix_rank(loose[:, :-1], rtol=1e-8)
+    statistic = 2 * (spare - 1) * np.log(excess) * (nu + 1) / (nu + 3)
+    return (
+        excess if spare > 2 and excess > _WORSE and chdtrc(tested, statistic) < _UNLIKELY else None
+    )
