@@ -1,7 +1,8 @@
-"""One member of each family, as SciPy states it: the truths that the benchmarks sample from."""
+"""The truths that the benchmarks sample from, as SciPy states them."""
 
 import numpy as np
-from scipy import integrate, optimize, stats
+from scipy import integrate, stats
+from scipy.optimize.elementwise import find_root
 
 
 class Mixture:
@@ -17,11 +18,28 @@ class Mixture:
     def logpdf(self, x):
         return np.log(self.weight * self.first.pdf(x) + (1 - self.weight) * self.second.pdf(x))
 
-    def ppf(self, p):
-        def excess(x, share):
-            return self.weight * self.first.cdf(x) + (1 - self.weight) * self.second.cdf(x) - share
+    def cdf(self, x):
+        return self.weight * self.first.cdf(x) + (1 - self.weight) * self.second.cdf(x)
 
-        return np.vectorize(lambda share: optimize.brentq(excess, -1e4, 1e4, args=share))(p)
+    def ppf(self, p):
+        ends = np.sort([self.first.ppf(p), self.second.ppf(p)], axis=0)
+        return find_root(lambda x, share: self.cdf(x) - share, tuple(ends), args=(p,)).x
+
+
+class ExtraZeros:
+    """A frozen SciPy distribution, with a `share` of zeros beside it."""
+
+    def __init__(self, share, rest):
+        self.share, self.rest = share, rest
+
+    def rvs(self, size, random_state):
+        return self.ppf(random_state.random(size))
+
+    def cdf(self, x):
+        return self.share * (x >= 0) + (1 - self.share) * self.rest.cdf(x)
+
+    def ppf(self, p):
+        return np.where(p > self.share, self.rest.ppf((p - self.share) / (1 - self.share)), 0.0)
 
 
 class Quartic:
@@ -72,3 +90,30 @@ TRUTHS = {
 
 SCIPY_NAMES = {name: truth.dist.name for name, truth in TRUTHS.items() if hasattr(truth, "dist")}
 """The families that SciPy, and so the peers, have too."""
+
+COUNTS = {
+    "poisson": stats.poisson(4),
+    "negative_binomial": stats.nbinom(1.2, 1.2 / 3.2),
+    "zero_inflated_poisson": ExtraZeros(0.3, stats.poisson(6)),
+    "zero_inflated_negative_binomial": ExtraZeros(0.3, stats.nbinom(3, 0.25)),
+}
+PERCENTAGES = {
+    "beta": stats.beta(0.6, 0.8, scale=100),
+    "logit_normal": stats.johnsonsb(-0.8, 0.8, scale=100),
+    "beta_mixture": Mixture(0.4, stats.beta(2, 20, scale=100), stats.beta(15, 2, scale=100)),
+}
+RAIN = {"gamma": ExtraZeros(0.5, stats.gamma(0.7, scale=8))}
+UNLISTED = {
+    "generalised gamma": stats.gengamma(4, 0.5, scale=0.3),
+    "Birnbaum-Saunders": stats.fatiguelife(0.8, scale=5),
+    "Rice": stats.rice(1.5, scale=3),
+    "skew normal": stats.skewnorm(-5, 3, 4),
+    "Johnson SU": stats.johnsonsu(-1, 1.4, 0, 3),
+    "normal plus exponential": stats.exponnorm(2, 10, 1),
+    "triangular": stats.triang(0.25, 2, 8),
+    "Dagum": stats.burr(3.5, 0.4, scale=6),
+    "lognormal with a Pareto tail": Mixture(
+        0.95, stats.lognorm(0.3, scale=5), stats.pareto(2, scale=7)
+    ),
+}
+"""Truths that are in none of the families."""

@@ -41,7 +41,8 @@ def problem_of(fit: Any) -> DistributionProblem:
 class Curves:
     """The posterior of a distribution: the draws of some fits of one column, pooled by weight.
 
-    With `doubt`, intervals also allow for tails that none of the families has; see `TailDoubt`.
+    With `rivals`, even none, intervals hold those of each rival fit, and allow for tails that no
+    family has; see `TailDoubt`.
     `misfit` is the finding that the fits fail their checks, which the answers then carry.
     """
 
@@ -50,10 +51,11 @@ class Curves:
         weighted: Sequence[tuple[Posterior, float]],
         draws: int = _DRAWS,
         *,
-        doubt: bool = False,
+        rivals: Sequence[Fit] | None = None,
         misfit: str = "",
     ) -> None:
-        self._weighted, self._doubt, self._misfit = weighted, doubt, misfit
+        self._weighted, self._misfit = weighted, misfit
+        self._rivals = None if rivals is None else [Curves([(f, 1.0)], draws // 2) for f in rivals]
         self._problem = problem_of(weighted[0][0])
         self._sample = self._problem.recording
         self._unit = self._sample.unit
@@ -122,17 +124,18 @@ class Curves:
 
         return doubt(-1), doubt(1)
 
-    def _interval(self, survival: np.ndarray, ci_prob: float) -> np.ndarray:
-        """Return the lower and upper bounds of the survival, from draws by values."""
-        tail = options.tail(ci_prob)
-        bounds = np.quantile(survival, [tail, 1 - tail], axis=0)
-        if not self._doubt:
-            return bounds
-        (lower, upper), doubted = self._tails, survival.copy()
-        part = survival[::_DOUBTED]
-        doubted[::_DOUBTED] = np.where(part > 0.5, 1 - lower.distort(1 - part), upper.distort(part))
-        wider = np.quantile(doubted, [tail, 1 - tail], axis=0)
-        return np.array([np.minimum(bounds[0], wider[0]), np.maximum(bounds[1], wider[1])])
+    def _survival(self, values: np.ndarray, ci_prob: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the survival at values in SI, as draws by values, and its two bounds."""
+        survival, tail = self.evaluate("logsf", values), options.tail(ci_prob)
+        views = [survival]
+        if self._rivals is not None:
+            (lower, upper), doubted, part = self._tails, survival.copy(), survival[::_DOUBTED]
+            doubted[::_DOUBTED] = np.where(
+                part > 0.5, 1 - lower.distort(1 - part), upper.distort(part)
+            )
+            views += [doubted, *(rival.evaluate("logsf", values) for rival in self._rivals)]
+        least, most = np.stack([np.quantile(view, [tail, 1 - tail], axis=0) for view in views], 1)
+        return survival, np.array([least.min(axis=0), most.max(axis=0)])
 
     def quantile(self, p: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return the values that shares `p` of the population lie below, in the column's unit.
@@ -163,8 +166,7 @@ class Curves:
         # A quantile is below x exactly when the survival at x is below 1 - p. So each summary
         # of the quantile's posterior is where the same summary of the survival crosses 1 - p.
         def summaries(x: np.ndarray) -> np.ndarray:
-            survival = self.evaluate("logsf", x)
-            bounds = self._interval(survival, ci_prob)
+            survival, bounds = self._survival(x, ci_prob)
             both = np.vstack([np.median(survival, axis=0), bounds, survival.mean(axis=0)])
             return np.log(np.maximum(both, 1e-300))
 
@@ -201,19 +203,18 @@ class Curves:
             whether the fit is ``adequate``, as in `quantile`.
         """
         readings, values = self._read(x)
-        survival = self._survival(values)
-        lower, upper = self._interval(survival, ci_prob)
+        survival, (lower, upper) = self._survival(self._passed(values), ci_prob)
         columns = {"probability": survival.mean(axis=0), "lower": lower, "upper": upper}
         columns["observed"] = self.observed.share_above(values)
         return self._judged(self._frame(columns | self._counts(values), "x", readings))
 
-    def _survival(self, values: np.ndarray) -> np.ndarray:
-        """Return the chance of a larger value, which for whole numbers is at least 1 larger."""
+    def _passed(self, values: np.ndarray) -> np.ndarray:
+        """Return what a larger value must pass, which for whole numbers is halfway to the next."""
         sample, unit = self._sample, self._unit
         whole = sample.step == 1 and not unit.dimension and not (sample.points % 1).any()
         if whole or sample.support == "counts":
-            values = unit.to_si(np.floor(nudged(unit.from_si(values))) + 0.5)
-        return self.evaluate("logsf", values)
+            return unit.to_si(np.floor(nudged(unit.from_si(values))) + 0.5)
+        return values
 
     def bands(self, x: Any = None, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return the ``density`` and the ``cdf`` at `x`, by default across the data.
@@ -228,20 +229,18 @@ class Curves:
             x = np.union1d(np.linspace(seen[0], seen[-1], _BAND_POINTS), seen[ranks])
             x = np.unique(np.round(x)) if counts else x
         readings, values = self._read(x)
+        survival, bounds = self._survival(self._passed(values) if counts else values, ci_prob)
         if counts:
-            survival = self._survival(values)
-            density = (self._survival(values - self._unit.scale) - survival) * (readings % 1 == 0)
+            before = self.evaluate("logsf", self._passed(values - self._unit.scale))
+            density = (before - survival) * (readings % 1 == 0)
         else:
             slope = values * np.log(10) / 10 if self._unit.decibel else self._unit.scale
             slope = np.where(self._problem.is_density(at_points(values)), slope, 1)
-            survival, density = (
-                self.evaluate("logsf", values),
-                self.evaluate("logp", values) * slope,
-            )
+            density = self.evaluate("logp", values) * slope
         tail = options.tail(ci_prob)
         least, most = np.quantile(density, [tail, 1 - tail], axis=0)
         columns = {"density": density.mean(axis=0), "density_lower": least, "density_upper": most}
-        most, least = 1 - self._interval(survival, ci_prob)
+        most, least = 1 - bounds
         columns |= {"cdf": 1 - survival.mean(axis=0), "cdf_lower": least, "cdf_upper": most}
         columns["observed_cdf"] = 1 - self.observed.share_above(values)
         return self._frame(columns, "x", readings)

@@ -37,8 +37,9 @@ def _leeway(problem: DistributionProblem) -> float:
     size, terms = len(problem.family.free), problem.terms
     if problem.family.support in ("counts", "tail"):
         return np.inf
-    if not (terms.intervals or terms.own_limits):
-        return 100.0 if size > 3 and (len(problem.table) > _MANY_ROWS or problem.piles) else np.inf
     if len(problem.recording.nodes(0).weights) > _MANY_NODES:
         return 10.0 if size <= 2 else 3.0
-    return np.inf if size <= 2 else 10.0 if size == 3 else 3.0
+    dear = terms.intervals or terms.own_limits
+    if size > 3 and (dear or problem.piles or len(problem.table) > _MANY_ROWS):
+        return 3.0
+    return 10.0 if size == 3 and dear else np.inf

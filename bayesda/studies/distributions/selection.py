@@ -16,6 +16,11 @@ from bayesda.results.fit import Fit
 from bayesda.results.summary import jsonable, paragraphs
 from bayesda.studies.compare import Comparison
 
+# Stacking favours a fixed tail until the data refute it. So intervals also hold those of the
+# families that estimate their tail's index, unless they are this far behind.
+_FREE_TAILED = ("gev", "generalised_pareto", "student_t", "burr")
+_PLAUSIBLE = 4.0
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DistributionSelection(Comparison):
@@ -58,7 +63,11 @@ class DistributionSelection(Comparison):
 
     @cached_property
     def _curves(self) -> Curves:
-        return Curves(self.weighted(), doubt=True, misfit="" if self.adequate else self.finding())
+        close = self.table.index[self.table["elpd_diff"] > -_PLAUSIBLE]
+        rivals = [self.fits[name] for name in close if name in _FREE_TAILED]
+        return Curves(
+            self.weighted(), rivals=rivals, misfit="" if self.adequate else self.finding()
+        )
 
     def quantile(self, p: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """Return stacked quantiles, with the columns of `FittedDistribution.quantile`."""
