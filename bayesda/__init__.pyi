@@ -2,6 +2,8 @@ from .errors import BayesdaError as BayesdaError
 from .errors import BayesdaWarning as BayesdaWarning
 
 __version__: str
+from .analysis import Analysis as Analysis
+from .analysis import analyse as analyse
 from .classical.criteria import BoxCoxCriteria as BoxCoxCriteria
 from .classical.criteria import boxcox_criteria as boxcox_criteria
 from .classical.pursuit import ProjectionPursuit as ProjectionPursuit

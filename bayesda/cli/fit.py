@@ -35,13 +35,13 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
         "linear": column_names(table, arguments.linear),
         "constraint": arguments.constraint or "hard",
         "tolerance": arguments.tolerance,
-        "noise_scale": arguments.noise_scale,
         "blunders": arguments.blunders,
         "group": arguments.group,
         "fixed": values.by_name("--fixed", arguments.fixed),
         "errors": values.by_name("--error", arguments.error),
         "priors": values.by_name("--prior", arguments.prior),
-    } | ({"noise": arguments.noise} if arguments.noise else {})
+    }
+    shared |= {k: v for k in ("noise", "noise_scale") if (v := getattr(arguments, k)) is not None}
     factors = [None if text == "1" else text for text in arguments.factor]
     blend = {"signs": arguments.signs, "factors": factors or None, "power": arguments.power}
     blend = {
@@ -63,48 +63,33 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
 
 
 def _analyse(table: Table, arguments: Namespace) -> Report:
-    model = _model(table, arguments)
-    from bayesda.results.summary import paragraphs
+    from bayesda.display.findings import report_on
     from bayesda.studies.analyse.checked import fit_checked
-    from bayesda.studies.analyse.completion import completed_law
+    from bayesda.studies.analyse.outcome import Outcome, examine
 
-    search = {"max_terms": arguments.max_terms, "criterion": arguments.criterion}
-    fit, check, ranking = fit_checked(
-        model,
-        table,
-        check=arguments.check != "none",
-        insist=bool(arguments.constraint),
-        search=search if "auto" in (arguments.terms, arguments.components) else None,
-        **sampling(arguments),
-    )
-    result = Report(f"A law for {model.response}", law=fit.equation())
-    result.add_fit(fit, arguments.ci_prob)
-    covered = f"{result.facts['rows_in_band']:,} of {len(fit.data):,} rows"
-    result.finding = f"The 95% band of the law for {model.response} covers {covered}."
-    if fit.problem.spec.size > 1:  # type: ignore[attr-defined]
-        caption = "The parts of the law, and how they share the data."
-        result.plots.append(Plot(caption, lambda f: bayesda.plot_terms(fit, figure=f), (7, 5.8)))
-    if ranking is not None:
-        result.sections["How many terms"] = str(ranking)
-        result.facts["terms"] = ranking.to_dict()
-        result.add_ranking("Fits by their number of terms.", ranking)
-    if check is not None:
-        full = arguments.check == "full"
-        text = check.report(command_line=True, comparison=full)
-        result.finding += f" {check.finding()}"
-        if check.verdict == "violated":
-            law = result.facts["completed_law"] = completed_law(check)
-            lines = ["If that is what is missing, the units allow only one law:", f"  {law}"]
-            result.finding, text = check.finding(), text.partition("\n\n")[2]
-            result.lead = paragraphs([result.finding, *(lines if law else ())])
-            result.law = "\n".join([result.law, *(lines if law else ())])
-        result.sections["Dimension check"] = text
-        result.facts["check"] = check.to_dict(comparison=full)
-        if full:
-            _add_simple_exponents(result, fit)
+    model, terms, full = _model(table, arguments), None, arguments.check == "full"
+    options: dict[str, Any] = {
+        "check": arguments.check != "none",
+        "insist": bool(arguments.constraint),
+    }
+    options |= sampling(arguments)
+    if type(model) is bayesda.PowerLaw and arguments.terms is None:
+        outcome = examine(model, table, **options)
+    else:
+        search = {"max_terms": arguments.max_terms, "criterion": arguments.criterion}
+        search = search if "auto" in (arguments.terms, arguments.components) else {}
+        fit, check, terms = fit_checked(model, table, search=search, **options)
+        outcome = Outcome({"model": fit}, "model", "model", check)
+    result = report_on(outcome, ci_prob=arguments.ci_prob, command_line=True, full=full)
+    if terms is not None:
+        result.sections["How many terms"] = str(terms)
+        result.facts["terms"] = terms.to_dict()
+        result.add_ranking("Fits by their number of terms.", terms)
+    if full:
+        _add_simple_exponents(result, outcome.law)
     if arguments.sensitivity:
-        _add_sensitivity(result, fit, arguments)
-    add_asked(result, arguments)
+        _add_sensitivity(result, outcome.law, arguments)
+    add_asked(result, arguments, outcome.law)
     return result
 
 

@@ -16,6 +16,7 @@ from bayesda.errors import warn
 
 if TYPE_CHECKING:
     from bayesda.data.table import Table
+    from bayesda.results.fit import Fit
 
 
 def sampling(arguments: Namespace) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def run_analysis(study: Callable[[Table, Namespace], Report], arguments: Namespa
         print(json.dumps(facts, indent=2) if arguments.json else report)
 
 
-def add_asked(report: Report, arguments: Namespace) -> None:
+def add_asked(report: Report, arguments: Namespace, law: Fit | None = None) -> None:
     """Add what the options ask of any regression: baselines, validation and other written forms."""
     fit = report.fit
     assert fit is not None
@@ -81,7 +82,7 @@ def add_asked(report: Report, arguments: Namespace) -> None:
         report.sections["Validation"] = str(held_out)
         report.facts["validation"] = held_out.to_dict()
     if arguments.equation or arguments.equation_unit or arguments.digits:
-        report.sections["Equation"] = report.facts["equation"] = fit.equation(
+        report.sections["Equation"] = report.facts["equation"] = (law or fit).equation(
             units=values.by_name("--equation-unit", arguments.equation_unit),
             digits=arguments.digits or 3,
             format=arguments.equation or "text",

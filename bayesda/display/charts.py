@@ -70,7 +70,7 @@ def _classes(fit: Fit, colour: str | PiGroup | None) -> dict[str, np.ndarray]:
         common = pd.Series(labels).value_counts().index[: len(canvas.COLOURS) - 1]
         labels = np.where(np.isin(labels, common), labels, "(others)")
         return {f"{colour} {level}": labels == level for level in pd.unique(labels)}
-    name, values = group_axis(_find(fit, colour), table)
+    name, values = group_axis(replace(_find(fit, colour), name=None), table)
     keys = np.array([float(f"{value:.3g}") for value in values])
     if len(set(keys)) > len(canvas.COLOURS):
         keys = pd.qcut(keys, _BINS, labels=False, duplicates="drop")

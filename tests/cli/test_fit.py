@@ -21,10 +21,10 @@ def test_trees_give_the_published_exponents_and_a_consistent_check(run):
 
 def test_the_blast_leads_with_what_is_missing_and_the_free_fit(run):
     text = run("fit --example trinity --response radius --save blast.nc").out
-    first, second, *_ = text.split("\n\n")
+    first, *_ = text.split("\n\n")
     assert all(part in first for part in ("violated", "energy / density", "time^(2/5)"))
     assert 6e13 < float(first.split("= ")[-2].split()[0]) < 7.5e13
-    assert "free constraint" in second
+    assert "free constraint" in text
     assert bd.load("blast.nc").settled.constraint == "free"
 
 

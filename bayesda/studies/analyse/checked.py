@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bayesda.data.table import Table
-from bayesda.errors import BayesdaError
+from bayesda.errors import BayesdaError, check_choice
+from bayesda.inference.sampling import SAMPLERS
+from bayesda.models import options
 from bayesda.models.specs.laws import LawSpec
 from bayesda.results.fit import Fit
-from bayesda.results.fitting import fit
+from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.results.law.terms import law_of
 from bayesda.studies.check.verdict import DimensionCheck, check_dimensions
 from bayesda.studies.compare import Comparison
@@ -33,22 +35,32 @@ def fit_checked(
     check: bool = True,
     insist: bool = False,
     search: Mapping[str, Any] | None = None,
+    random_seed: Seed = None,
     **sampling: Any,
 ) -> Checked:
     """Fit a model, and free it if the data violate its constraint, unless told to `insist`.
 
-    `search` holds options of `compare_terms`, which then chooses the number of terms.
+    `search` holds options of `compare_terms`, which then chooses the number of terms. Warning of
+    the fit's `problems` is left to the caller, who may yet find a better one.
     """
+    check_choice("sampler", sampling["sampler"], SAMPLERS)
+    sampling |= {name: options.whole(name, sampling[name]) for name in ("draws", "chains")}
+    rng = generator(random_seed)
+    seeded: dict[str, Any] = sampling | {"random_seed": rng}
 
     def attempt(model: LawSpec, check: bool = check) -> Checked:
-        terms = compare_terms(model, table, **search, **sampling) if search else None
-        chosen = terms.fits[terms.best] if terms else fit(model, table, **sampling)
-        return Checked(chosen, check_dimensions(chosen, **sampling) if check else None, terms)
+        terms = compare_terms(model, table, **search, **seeded) if search else None
+        chosen = (
+            terms.fits[terms.best]
+            if terms
+            else fit_problem(model.prepare(table), rng, model=model, **sampling)
+        )
+        return Checked(chosen, check_dimensions(chosen, **seeded) if check else None, terms)
 
     if insist or not check:
         return attempt(model)
     if not search:
-        found = check_dimensions(model, table, **sampling)
+        found = check_dimensions(model, table, **seeded)
         chosen = found.fit
         wanted = replace(model, constraint=law_of(chosen).constraint)
         # The check does not wait for NUTS on a sum, and sets aside priors on the constraint.

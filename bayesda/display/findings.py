@@ -1,0 +1,104 @@
+"""An analysis in words: the finding, the law, its held-out error, and what to do next."""
+
+from __future__ import annotations
+
+import shlex
+
+import numpy as np
+
+import bayesda
+from bayesda.display.report import Plot, Report
+from bayesda.results.summary import jsonable, paragraphs
+from bayesda.studies.analyse.columns import unused_labels
+from bayesda.studies.analyse.completion import completed_law
+from bayesda.studies.analyse.outcome import Outcome
+from bayesda.studies.analyse.shapes import POWER_LAW
+from bayesda.studies.validate import in_words, indented
+
+_UNLIKELY = 0.01
+_SHAPES = {
+    "power law": "one power law",
+    "sum": "a sum of two power laws",
+    "difference": "a difference of two power laws",
+    "blend": "a blend of two power laws",
+    "switch": "two regimes, each with its own power law",
+    "curve": "a power law times a smooth curve",
+}
+
+
+def report_on(
+    outcome: Outcome, *, ci_prob: float = 0.95, command_line: bool = False, full: bool = False
+) -> Report:
+    """Return the report. With `full`, the check also compares the constraints by LOO."""
+    fit, law, check = outcome.fit, outcome.law, outcome.check
+    report = Report(f"A law for {fit.problem.response}", _shape(outcome), law.equation())
+    findings, text = [report.finding], None
+    if check is not None:
+        findings.append(check.finding())
+        text = check.report(command_line=command_line, comparison=full).partition("\n\n")[2]
+        report.facts["check"] = check.to_dict(comparison=full)
+    if check is not None and check.verdict == "violated":
+        findings.reverse()
+        if completed := report.facts.setdefault("completed_law", completed_law(check)):
+            lines = ["If that is what is missing, the units allow only one law:", f"  {completed}"]
+            findings[1:1] = lines
+            report.law = "\n".join([report.law, *lines])
+    report.finding = " ".join(line for line in findings if line not in report.law)
+    title = "The law:" if law is fit else f"The best formula, {_SHAPES[outcome.formula]}:"
+    report.lead = "\n\n".join(map(paragraphs, [findings, [title, *law.description.headline()]]))
+
+    errors = indented(in_words(outcome.held_out, fit.data.units[fit.problem.response]))
+    report.sections["Held-out error"] = f"Predicting each row from the others:\n{errors}"
+    report.sections["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
+    report.add_fit(fit, ci_prob)
+    report.facts |= {"shape": outcome.best, "held_out": jsonable(outcome.held_out.to_dict("index"))}
+    report.facts["law"] = {"shape": outcome.formula, "equation": law.equation()}
+    if law.settled.size > 1:  # type: ignore[attr-defined]
+        caption = "The parts of the formula, and how they share the data."
+        report.plots.append(Plot(caption, lambda f: bayesda.plot_terms(law, figure=f), (7, 5.8)))
+    if outcome.ranking is not None:
+        report.sections["The shapes"] = str(outcome.ranking)
+        report.facts["shapes"] = outcome.ranking.to_dict()
+        report.add_ranking("The shapes that were tried.", outcome.ranking)
+    if text:
+        report.sections["Dimension check"] = text
+    return report
+
+
+def _shape(outcome: Outcome) -> str:
+    """Say what shape the data have, and how well it predicts them."""
+    response, best = outcome.fit.problem.response, outcome.best
+    errors = in_words(outcome.held_out, outcome.fit.data.units[response])["error"]
+    if best not in _SHAPES:
+        return f"This {best} predicts {response} with a held-out error of {errors[best]}."
+    if best == POWER_LAW:
+        text = f"One power law describes {response}, with a held-out error of {errors[best]}."
+        return f"{text} No bent shape predicts clearly better." if outcome.ranking else text
+    return (
+        f"{response} does not follow one power law, which errs by {errors[POWER_LAW]} on "
+        f"held-out rows. It follows {_SHAPES[best]}, with an error of {errors[best]}."
+    )
+
+
+def _advice(outcome: Outcome, command_line: bool) -> list[str]:
+    fit, check, steps = outcome.fit, outcome.check, []
+
+    def either(python: str, option: str, value: str = "") -> str:
+        return f"{option} {shlex.quote(value)}" if command_line else python
+
+    if check is not None and (remedy := check.remedy(command_line=command_line)):
+        steps.append(f"Add what is missing and analyse again: {remedy}")
+    if len(missed := fit.outliers()):
+        rows = fit.data.describe_rows(np.isin(fit.data.rows, missed.index))
+        steps.append(f"Check the record of {rows}: chance does not explain the miss.")
+    labels = unused_labels(fit)
+    for name, chance in labels.items():
+        if chance < _UNLIKELY:
+            option = either(f"group={name!r}", "--group", name)
+            steps.append(f"The misses differ by {name}. To give each its own factor, add {option}.")
+    for name in list(labels)[:1]:
+        option = either(f"validate(analysis.fit, by={name!r})", "--leave-out", name)
+        steps.append(f"To see how well a new {name} would be predicted, use {option}.")
+    how = either("analysis.predict(new)", "bayesda predict, after --save", "fit.nc")
+    whose = "" if fit is outcome.law else " It uses the curve; the formula is for reading."
+    return [f"- {step}" for step in (*steps, f"To predict new rows, use {how}.{whose}")]

@@ -1,0 +1,102 @@
+"""From a model and a table to the fits that they call for, with their held-out errors."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesda.data.table import Table
+from bayesda.errors import warn
+from bayesda.graph.arrays import spaced, thinned
+from bayesda.models.specs.laws import LawSpec
+from bayesda.results.fit import Fit
+from bayesda.results.fitting import Seed, generator
+from bayesda.results.prediction import replicate
+from bayesda.studies.analyse.checked import fit_checked
+from bayesda.studies.analyse.columns import take_linearly
+from bayesda.studies.analyse.shapes import POWER_LAW, signed, weigh
+from bayesda.studies.check.verdict import DimensionCheck
+from bayesda.studies.compare import Comparison, rank
+from bayesda.studies.validate import scores
+
+_DRAWS, _MOST_ROWS = 1000, 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Outcome:
+    """The facts of an analysis: the fits by shape, the shapes that won, and the check."""
+
+    fits: dict[str, Fit]
+    best: str
+    formula: str
+    check: DimensionCheck | None
+    ranking: Comparison | None = None
+
+    @property
+    def fit(self) -> Fit:
+        """The simplest fit that predicts as well as any."""
+        return self.fits[self.best]
+
+    @property
+    def law(self) -> Fit:
+        """The best fit that has a formula, which is `fit` unless a curve beats it."""
+        return self.fits[self.formula]
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The shapes that were tried, ranked by leave-one-out cross-validation."""
+        return self.ranking or rank(self.fits)
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        """The errors of `fit`, `law` and the power law on rows left out, as `validate` has them."""
+        unit = self.fit.data.units[self.fit.problem.response]
+        names = [name for name in self.fits if name in (self.best, self.formula, POWER_LAW)]
+        return pd.DataFrame({name: scores(_left_out(self.fits[name]), unit) for name in names}).T
+
+
+def examine(
+    model: LawSpec,
+    table: Table,
+    *,
+    check: bool = True,
+    insist: bool = False,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+    **sampling: Any,
+) -> Outcome:
+    """Fit one power law and check its dimensions. If it bends, weigh the other shapes."""
+    rng = generator(random_seed)
+    model, table = take_linearly(model, table)
+    first, found, _ = fit_checked(
+        signed(model, table), table, check=check, insist=insist, random_seed=rng, **sampling
+    )
+    if not (found and found.shape and found.shape.curved):
+        outcome = Outcome({POWER_LAW: first}, POWER_LAW, POWER_LAW, found)
+    else:
+        fits, best, formula, ranking = weigh(first, rng, executor, **sampling)
+        outcome = Outcome(fits, best, formula, found, ranking)
+    for message in outcome.fit.problems:
+        warn(message)
+    return outcome
+
+
+def _left_out(fit: Fit) -> pd.DataFrame:
+    """Predict each row from the others, by weighting the draws as leave-one-out does."""
+    rows = np.arange(len(fit.data))[thinned(len(fit.data), _MOST_ROWS)]
+    problem, response = fit.problem.take(rows), fit.problem.response
+    part = Fit.from_draws(fit.model, problem, fit.draws, fit.seed)
+    terms = part.target.pointwise(spaced(fit.draws.values, _DRAWS), problem.rows).T
+    weights = np.exp(terms.min(axis=0) - terms)
+    weights = np.minimum(weights, np.sqrt(len(weights)) * weights.mean(axis=0))  # Ionides (2008).
+    levels = np.quantile(
+        replicate(part, _DRAWS), [0.5, 0.025, 0.975], 0, method="inverted_cdf", weights=weights
+    )
+    median, lower, upper = fit.data.units[response].from_si(levels)
+    columns = {"median": median, "lower": lower, "upper": upper}
+    return pd.DataFrame({"observed": problem.table[response], **columns})
