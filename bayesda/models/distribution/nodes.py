@@ -94,7 +94,8 @@ def _cells(
         return [(np.arange(size), None)]
     many = counts.sum() > _MANY
     if columns == 1:
-        width, degree = 1.0, 3 if fineness > 1 else 6 if many and not fineness else 4
+        width = 1.0 if many or fineness else 1.4
+        degree = 3 if fineness > 1 else 6 if many and not fineness else 4
     else:  # The nodes multiply with each coordinate, so make do with less.
         width, degree, fineness = 1.25 * columns, 3 + many if columns == 2 else 2, 0.0
     powers = np.array([p for p in product(range(degree + 1), repeat=columns) if sum(p) <= degree])

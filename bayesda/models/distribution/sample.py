@@ -54,13 +54,14 @@ def outside(recording: Recording, support: str) -> tuple[np.ndarray, str]:
         return bad, "negative or not a whole number"
     least, most = limits_of(support, unit)
     problem = "negative" if most == np.inf else "below 0 or above 100%"
-    return (points < least) | (points > most), problem
+    beyond = (recording.high <= least) | (recording.low >= most)
+    return np.where(recording.measured, (points < least) | (points > most), beyond), problem
 
 
 def find_support(recording: Recording) -> str:
     """Return the narrowest range that a column's unit and values suggest."""
     unit, points = recording.unit, recording.points
-    if unit.decibel or (points < 0).any():
+    if unit.decibel or outside(recording, "positive")[0].any():
         return "real"
     plain = not (unit.radians or unit.turns or set(unit.dimension) & set(BASES))
     ends = unit.from_si(np.append(recording.low, recording.high)[np.tile(~recording.measured, 2)])
@@ -73,12 +74,8 @@ def find_support(recording: Recording) -> str:
         and not (ends[np.isfinite(ends)] % 0.5).any()
     ):
         return "counts"
-    fraction = unit.scale < 1 or np.sum(points > _NEAR_ONE) > 1
-    return (
-        "fraction"
-        if plain and not unit.dimension and fraction and points.max() <= 1
-        else "positive"
-    )
+    fraction = plain and not unit.dimension and (unit.scale < 1 or np.sum(points > _NEAR_ONE) > 1)
+    return "fraction" if fraction and not outside(recording, "fraction")[0].any() else "positive"
 
 
 @dataclass(frozen=True, eq=False)

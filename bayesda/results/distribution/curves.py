@@ -51,7 +51,7 @@ class Curves:
         weighted: Sequence[tuple[Posterior, float]],
         draws: int = _DRAWS,
         *,
-        rivals: Sequence[Fit] | None = None,
+        rivals: Sequence[Posterior] | None = None,
         misfit: str = "",
     ) -> None:
         self._weighted, self._misfit = weighted, misfit
@@ -188,7 +188,7 @@ class Curves:
             readings = np.maximum(np.ceil(readings - 0.5), 0) + 0.0
         columns = dict(zip(("median", "lower", "upper", "predictive"), readings, strict=True))
         columns["observed"] = self._unit.from_si(self.observed.quantile(shares))
-        counts = self._counts(self._unit.to_si(readings[0]))
+        counts = self._counts(self._unit.to_si(readings[0]), 1 - shares)
         return self._frame(columns | counts, "p", shares)
 
     def exceedance(self, x: Any, *, ci_prob: float = 0.95) -> pd.DataFrame:
@@ -206,7 +206,9 @@ class Curves:
         survival, (lower, upper) = self._survival(self._passed(values), ci_prob)
         columns = {"probability": survival.mean(axis=0), "lower": lower, "upper": upper}
         columns["observed"] = self.observed.share_above(values)
-        return self._judged(self._frame(columns | self._counts(values), "x", readings))
+        return self._judged(
+            self._frame(columns | self._counts(values, columns["probability"]), "x", readings)
+        )
 
     def _passed(self, values: np.ndarray) -> np.ndarray:
         """Return what a larger value must pass, which for whole numbers is halfway to the next."""
@@ -277,13 +279,14 @@ class Curves:
         jumps = np.outer([sample.place(side) for side in sample.piles], [1 - 1e-15, 1])
         return np.unique([*grid, *far, *-far[far >= far[15]], -_TINY, 0.0, *jumps.ravel()])
 
-    def _counts(self, values: np.ndarray) -> dict[str, np.ndarray]:
+    def _counts(self, values: np.ndarray, chances: np.ndarray) -> dict[str, np.ndarray]:
         """Return the rows above some values, seen and expected, both counted as written."""
         sample = self._sample
-        survival = self.evaluate("logsf", sample.edge(values, -1))
+        if sample.step or sample.piles:
+            chances = self.evaluate("logsf", sample.edge(values, -1)).mean(axis=0)
         return {
             "exceeded": self.observed.rows_above(values),
-            "expected": len(sample.points) * survival.mean(axis=0),
+            "expected": len(sample.points) * chances,
             "extrapolated": (nudged(values) < sample.known[0])
             | (values > nudged(sample.known[-1])),
         }

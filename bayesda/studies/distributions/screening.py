@@ -39,7 +39,7 @@ def _leeway(problem: DistributionProblem) -> float:
         return np.inf
     if len(problem.recording.nodes(0).weights) > _MANY_NODES:
         return 10.0 if size <= 2 else 3.0
-    dear = terms.intervals or terms.own_limits
+    dear = terms.intervals or terms.own_limits or problem.cuts.end
     if size > 3 and (dear or problem.piles or len(problem.table) > _MANY_ROWS):
         return 3.0
     return 10.0 if size == 3 and dear else np.inf
