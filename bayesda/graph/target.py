@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from cachetools import LRUCache, cached
 from pymc.distributions.distribution import support_point
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 
 from bayesda.graph.arrays import Arrays, Tensor, count, cut
@@ -25,6 +27,14 @@ from bayesda.graph.problem import OBSERVED, Problem
 # A tile's temporaries should stay in cache, yet outweigh the cost of calling NumPy.
 _TILE_CELLS = 2**16
 _TILE_ROWS = 512
+_BUILDING = threading.RLock()  # PyTensor's flags are global.
+
+
+@contextmanager
+def _untraced() -> Iterator[None]:
+    """Spare PyTensor from noting the call stack of every node, a sixth of the cost of a graph."""
+    with _BUILDING, pytensor.config.change_flags(traceback__limit=0):
+        yield
 
 
 class Graph:
@@ -34,7 +44,8 @@ class Graph:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.model, self.outputs = problem.trace(cut(problem.rows, slice(2)))
+        with _untraced():
+            self.model, self.outputs = problem.trace(cut(problem.rows, slice(2)))
         self.free = {rv.name: rv for rv in self.model.free_RVs}
         self.data = {name: self.model[name] for name in (*problem.inputs, *problem.rows)}
         self.data["row"] = self.model.dim_lengths["row"]
@@ -57,7 +68,8 @@ class Graph:
         """Return the function from (free values, unconstrained values, data) to expressions."""
         with self._lock:
             if keys not in self._programs:
-                self._programs[keys] = self._link([self._expression(*key) for key in keys])
+                with _untraced():
+                    self._programs[keys] = self._link([self._expression(*key) for key in keys])
             return self._programs[keys]
 
     def _expression(self, kind: str, name: str) -> Tensor:
@@ -98,10 +110,10 @@ class Graph:
         single = [*self.free.values(), *self.unconstrained.values()]
         batched = [pt.tensor(shape=(None, *v.type.shape), dtype=v.dtype) for v in single]
         blanks = [v.type() for v in (*single, *self.data.values())]
-        cut = vectorize_graph(
+        cut = clone_replace(
             expressions, dict(zip([*single, *self.data.values()], blanks, strict=True))
         )
-        graph = FunctionGraph(outputs=cut, clone=True, copy_inputs=False)
+        graph = FunctionGraph(outputs=cut, clone=False)
         out2in(local_check_parameter_to_ninf_switch).rewrite(graph)
         outputs = vectorize_graph(graph.outputs, dict(zip(blanks, batched, strict=False)))
         outputs = [
