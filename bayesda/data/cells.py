@@ -27,11 +27,12 @@ _NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan")
 _SAMPLE = 200
 #: Drops invisible marks, and turns full-width characters into ASCII.
 PLAIN = {0xFEFF: None, 0x200B: None, 0xA0: 0x20} | {n + 0xFEE0: n for n in range(0x21, 0x7F)}
+_TIMES_TEN = r" ?[x×*·] ?10(?:\^|(?=[-⁻⁰¹²³⁴-⁹]))"
 _CELL = re.compile(
     r"'?(?P<side>[<>≤≥]=?)? ?(?P<sign>[-+]?)(?P<money>[$€£]?) ?"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}(?!\d)))*)"
-    r"(?:(?:[eED]|d(?=[-+])| ?[x×*] ?10\^)(?P<power>[-+]?\d+))?"
-    r" ?(?P<unit>(?:[^\W\d_]|[%‰°$€£]).*|1/.+)?"
+    rf"(?:(?:[eED]|d(?=[-+])|{_TIMES_TEN})(?P<power>[-+⁻]?[\d⁰¹²³⁴-⁹]+))?"
+    r" ?(?P<unit>(?!x ?\d)(?:[^\W\d_]|[%‰°$€£]).*|(?<= )1/\D.*)?"  # not 2x10, 1 1/4 or 01/02/20
 )
 _PLUS_MINUS = re.compile(r"(\()?(.+?) ?(?:±|\+/?-) ?([\d.,][^()]*?)(?(1)\)(.*))")
 _CONCISE = re.compile(r"([-+]?\d+(?:[.,](\d*))?)\((\d+(?:[.,]\d+)?)\)(.*)")
@@ -239,7 +240,8 @@ def read_cells(
 
 def _value(match: re.Match[str], mark: str) -> float:
     digits = re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(",", ".")
-    return float(f"{match['sign']}{digits}e{match['power'] or 0}")
+    power = (match["power"] or "0").translate(str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789"))
+    return float(f"{match['sign']}{digits}e{power}")
 
 
 def _cell_unit(match: re.Match[str], stated: Unit | None, known: tuple[str, ...]) -> Unit | None:

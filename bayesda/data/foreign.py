@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from bayesda.data.symbols import ROOTS
 
+#: What these packages count as base units, and what is a plain number here.
+COUNTS = ("count", "bit", "ct", "ph", "pix", "adu", "electron")
 _UNYT_BASES = {
     "length": "m", "mass": "kg", "time": "s", "temperature": "K", "current_mks": "A",
     "angle": "rad", "luminous_intensity": "cd",
@@ -47,13 +49,14 @@ def meaning(unit: Any) -> Meaning | None:
         powers = dict(roots[0].unit_items())
         mass = powers.pop("gram", 0)
         levels = [root.magnitude * 1e-3**mass for root in roots]
-        own = tuple(powers.keys() - {*ROOTS, "radian", "count", "bit"})
+        own = tuple(powers.keys() - {*ROOTS, "radian", *COUNTS})
         return Meaning((f"{unit:~C}", f"{unit:C}"), {**powers, "kg": mass}, levels, own)
     if package == "astropy":
         linear = getattr(unit, "physical_unit", unit)  # that of a magnitude or a decibel
         si = linear.decompose()
         levels = [(value * unit).to_value(linear) * si.scale for value in values]
-        return Meaning((str(unit),), dict(zip(map(str, si.bases), si.powers, strict=True)), levels)
+        powers = dict(zip(map(str, si.bases), si.powers, strict=True))
+        return Meaning((str(unit),), powers, levels)
     if package == "unyt":
         named = {str(k).strip("()"): p for k, p in unit.dimensions.as_powers_dict().items()}
         powers = {_UNYT_BASES.get(name, name): p for name, p in named.items() if name != "1"}

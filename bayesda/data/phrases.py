@@ -15,6 +15,7 @@ _REWRITES = [
         (r"[\[{]", "("),
         (r"[\]}]", ")"),
         ("∆", "Δ"),
+        (r"^A°$", "Å"),
         (r"(?:°|\b(?i:deg(?:rees?)?)[ ._]?) ?(?i:(c)(?:elsius)?|(f)(?:ahrenheit)?|([kr]))\b",
          lambda match: " deg" + "".join(filter(None, match.groups())).upper()),
         (r"\boC\b", "degC"),
@@ -67,6 +68,7 @@ UNCLEAR = {
     rf"^{_POUND}\^1 (?:ft\^-2|{_LENGTH}\^-1|{_LENGTH}\^1 (?:s|sec|min)\^-1)$": "lbf for a "
     "force or lbm for a mass",
     r"^[Kk]g\^1 (?:c?m\^1|mm\^-1)$": "kgf for a force, or kilogram for a mass",
+    r"^g\^(?:2 Hz\^-1|1 Hz\^-1/2)$": "g0 for standard gravity, or gram",
     r"^t\^1 m\^-2$": "tf/m2 for a pressure, or tonne/m2",
     r"^[kmμu]?g\^1 (?:[NPS]\^1 \S+\^-|K\^1 (?:[Ll]|ha)\^-)": "it without the chemical element",
     r"^nm\^3 \S+\^-1$": "Nm3 for normal cubic metres, or nanometer^3",

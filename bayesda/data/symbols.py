@@ -103,20 +103,15 @@ ppmv ppmw με uε microstrain ustrain μstrain = ppm; ppbv ppbw = ppb; degk = K
 degc celsius centigrade degree_celsius delta_degree_celsius δdegc = delta_degC; $ = USD; € = EUR;
 degf fahrenheit degree_fahrenheit delta_degree_fahrenheit δdegf = delta_degF; £ = GBP; lux = lx;
 nit = cd/m2; mtorr = mTorr; lmh = L/m2 h; dpi ppi = 1/inch; den = denier; pdl = poundal; bit = 1;
-gon = gradian; toe = 41.868 GJ; cup = gallon/16; rod = 16.5 ft"""
+kwhr = kWh; krpm = 1e3 rpm; ipm = inch/min; mcg = ug; μin uin = 1e-6 inch; dbar = 0.1 bar;
+dpm = 1/min; mgd = MGD; gon = gradian; toe = 41.868 GJ; cup = gallon/16; rod = 16.5 ft"""
 SPELLINGS = {
     word: unit for words, unit in _entries(_SPELLINGS.replace("\n", " ")) for word in words.split()
 }
-EXACT_SPELLINGS = {
-    "Mpa": "MPa",
-    "MPA": "MPa",
-    "KN": "kN",
-    "AU": "au",
-    "d": "day",
-    "wk": "week",
-    "y": "yr",
-}
-EXACT_SPELLINGS |= {"Nl": "NL", "MVAr": "Mvar", "MVAR": "Mvar", "solMass": "Msun"}
+EXACT_SPELLINGS = dict(
+    _entries("""Mpa = MPa; MPA = MPa; KN = kN; AU = au; d = day; wk = week; y = yr; Nl = NL;
+    MVAr = Mvar; MVAR = Mvar; solMass = Msun; MOhm = Mohm; mOhm = mohm; kp = kgf""")
+)
 
 # word: (the engineer's meaning, how the output states it)
 ASSUMED = {

@@ -323,8 +323,9 @@ def parse_unit(text: Any, dimensions: tuple[str, ...] = ()) -> Unit:
 
 def _from_meaning(meaning: foreign.Meaning, dimensions: tuple[str, ...]) -> Unit:
     """Take another package's unit as it is meant there, spelt its way if that agrees here."""
-    bases = " ".join(f"{base}^({as_fraction(p)})" for base, p in meaning.powers.items() if p)
-    root = _parse(bases.replace("bit^", "count^"), (*dimensions, *meaning.own_bases))
+    powers = {base: p for base, p in meaning.powers.items() if p and base not in foreign.COUNTS}
+    bases = " ".join(f"{base}^({as_fraction(power)})" for base, power in powers.items())
+    root = _parse(bases, (*dimensions, *meaning.own_bases))
     zero, one, two = levels = root.scale * np.array(meaning.levels)
     # Gaussian units have half powers of the mass, and are taken for their counterparts in SI.
     is_gaussian = root.dimension.get("mass", Fraction(0)).denominator == 2
@@ -339,7 +340,7 @@ def _from_meaning(meaning: foreign.Meaning, dimensions: tuple[str, ...]) -> Unit
     if zero or not math.isclose(two, 2 * one) or is_gaussian:
         raise UnitError(f"Cannot use the unit {meaning.spellings[-1]!r}. Convert it to SI first.")
     size = "" if math.isclose(one, 1, rel_tol=1e-12) else f"{one:.12g} "
-    text = f"{size}{root.dimension.si_unit}".strip() or "-"
+    text = f"{size}{root.dimension.si_unit}".replace(" 1/", "/").strip() or "-"
     return replace(root, text=text, scale=float(one), note=f"given as {meaning.spellings[-1]}")
 
 

@@ -56,6 +56,8 @@ class Conversion:
             return self._product(list(parts))
         if expression.is_Pow and expression.exp.is_Number:
             (base, scale), exponent = self._convert(expression.base), self.tree(expression.exp)
+            if expression.base.is_Mul and split(base)[0].value != 1:  # Its number takes the scale.
+                base, scale = _times(base, scale), 1.0
             return _Scaled(Node("^", (base, exponent)), scale**exponent.value)
         if expression.is_Pow:
             return _Scaled(Node("^", tuple(map(self.tree, parts))))

@@ -65,7 +65,7 @@ class Property:
         for name in map(str, np.unique(names[complete])):
             rows = complete & (names == name)
             if (known := _fluid(name)) is None:
-                close = difflib.get_close_matches(name.lower(), _names(), 1)
+                close = difflib.get_close_matches(name.lower(), _names(), 1, 0.8)
                 hint = f" Did you mean {_names()[close[0]]!r}?" if close else ""
                 raise StateError(
                     f"CoolProp has no fluid {name!r}.{hint} Rename it, or leave out its rows.", rows

@@ -1,6 +1,7 @@
 """Write a tree as text, LaTeX, Python or a spreadsheet formula, each by its own rules."""
 
 import keyword
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,8 @@ from typing import NamedTuple
 
 from bayesda.data.table import Table
 from bayesda.data.units import Unit
+from bayesda.errors import BayesdaError
+from bayesda.formula.fluids import PROPERTIES
 from bayesda.formula.functions import FUNCTIONS, Function
 from bayesda.formula.tokens import enclosed, quoted
 from bayesda.formula.tree import COMPARISONS, Node, number, product, significant, split
@@ -90,12 +93,9 @@ class Text:
                 below.append(self._power(base, number(-exponent.value), is_ratio))
             elif not exponent.is_number or exponent.value:
                 above.append(self._power(base, exponent, is_ratio))
-        simple = Fraction(size if size < 1e6 else 0).limit_denominator(100)
-        if simple and not front.fitted and abs(simple / size - 1) < 1e-12:
-            recurring = 10**6 % simple.denominator
-            if recurring or (above and size in (1 / 2, 1 / 4, 1 / 8, 1 / 10)):
-                size = simple.numerator
-                below.insert(0, self._number(simple.denominator))
+        if not front.fitted:
+            size, divisor = _as_ratio(size, has_factors=bool(above))
+            below = below if divisor == 1 else [self._number(divisor), *below]
         if size != 1 or front.fitted or not above:
             above.insert(0, self._number(size))
         piece = self._ratio(above, below) if below else self._join(above)
@@ -243,7 +243,7 @@ class Python(Text):
         return Piece(reduce(lambda *pair: call(function, list(pair)).text, arguments))
 
     def _template(self, function: Function) -> str:
-        return function.python or super()._template(function)
+        return _portable(function).python or super()._template(function)
 
     def _indicator(self, node: Node) -> Piece:
         return Piece(f"np.where({self.write(node.children[0])}, 1, 0)")
@@ -284,7 +284,7 @@ class Spreadsheet(Text):
         return enclosed(text, '"')
 
     def _template(self, function: Function) -> str:
-        return function.spreadsheet or f"{function.name.upper()}({{all}})"
+        return _portable(function).spreadsheet or f"{function.name.upper()}({{all}})"
 
     def _indicator(self, node: Node) -> Piece:
         return Piece(f"IF({self.write(node.children[0])},1,0)")
@@ -299,6 +299,30 @@ class Spreadsheet(Text):
 
 
 PRINTERS = {"text": Text, "latex": Latex, "python": Python, "spreadsheet": Spreadsheet}
+
+
+def _as_ratio(size: float, has_factors: bool) -> tuple[float, float]:
+    """Return a given number as it was probably typed: ``2 / 3``, ``x / 2`` or ``x / 3.7``."""
+    is_short = math.isclose(size, significant(size, 6), rel_tol=1e-13)
+    if is_short and not (has_factors and size in (1 / 2, 1 / 4, 1 / 8, 1 / 10)):
+        return size, 1
+    simple = Fraction(size).limit_denominator(100)
+    is_simple = size < 1e6 and math.isclose(simple, size, rel_tol=1e-11)
+    divisor = significant(1 / size, 6)
+    if math.isclose(divisor * size, 1, rel_tol=1e-11) and not (
+        is_simple and simple.denominator < 13
+    ):
+        return 1, divisor
+    return (simple.numerator, simple.denominator) if is_simple else (size, 1)
+
+
+def _portable(function: Function) -> Function:
+    if function.name in PROPERTIES:
+        raise BayesdaError(
+            f"Python and spreadsheets have no function {function.name}. Make the property a column "
+            "with read(..., derive=...), and use that in the formula."
+        )
+    return function
 
 
 def _text(text: str) -> str:

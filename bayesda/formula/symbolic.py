@@ -46,6 +46,11 @@ def to_sympy(node: Node) -> Any:
     parts = [to_sympy(child) for child in node.children]
     if node.kind in ("^", "sqrt"):
         return _power(parts[0], parts[1] if node.kind == "^" else sympy.S.Half)
+    if node.kind == "/":
+        pairs = (factor.as_base_exp() for factor in sympy.Mul.make_args(parts[1]))
+        return _product(parts[0], *(_power(base, -exponent) for base, exponent in pairs))
+    if node.kind == "*":
+        return _product(*parts)
     if node.kind in ARITHMETIC:
         return ARITHMETIC[node.kind](*parts)
     # Left to itself, SymPy rewrites functions of symbols that might be complex.
@@ -79,11 +84,26 @@ def _plain(value: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """Raise to a power, in floating point where the exact number would take long, as 9^9^9."""
+    """Raise to a power. A given number stays under it, as in ``(Re / 2300)^1.11``."""
     front, rest = base.as_coeff_Mul()
-    if exponent.is_Rational and front.is_Rational and abs(front) != 1:
-        small = max(abs(front.p), front.q) < (1e18 if exponent.q == 1 else 20)
-        if not small or exponent.q > 4 or abs(exponent) > MAX_POWER:
-            size = float(sympy.Float(abs(front), 20) ** sympy.Float(float(exponent), 20))
-            return exact(size) * (sympy.sign(front) * rest) ** exponent
-    return base**exponent
+    is_exact = exponent.is_Rational and front.is_Rational and abs(front) != 1
+    if is_exact and (exponent.q > (4 if rest == 1 else 1000) or abs(exponent) > MAX_POWER):
+        # The exact number could take long, as 9^9^9 would.
+        size = float(sympy.Float(abs(front), 20) ** sympy.Float(float(exponent), 20))
+        return exact(size) * (sympy.sign(front) * rest) ** exponent
+    power = sympy.Pow(base, exponent, evaluate=False)
+    return power if _is_kept(power) else base**exponent
+
+
+def _is_kept(factor: Any) -> bool:
+    """Whether SymPy would take a number out of this power, and raise it to many digits."""
+    if not (factor.is_Pow and factor.base.is_Mul and factor.exp.is_Rational):
+        return False
+    return abs(factor.base.as_coeff_Mul()[0]) != 1 and abs(factor.exp) not in (0, 1)
+
+
+def _product(*parts: Any) -> Any:
+    factors = [factor for part in parts for factor in sympy.Mul.make_args(part)]
+    others = sympy.Mul(*(factor for factor in factors if not _is_kept(factor)))
+    kept = [factor for factor in factors if _is_kept(factor)]
+    return sympy.Mul(*sympy.Mul.make_args(others), *kept, evaluate=False) if kept else others

@@ -107,7 +107,9 @@ def _aligned(line: str, width: int) -> str:
     if len(cells) == width and not re.search(r'^\s*[#%!/]|["(\[]', line):
         return "\t".join(cells)
     line = re.sub(r"^\s*(?:#+|//|[%!]+(?=\s*\S{2}|\s+\S))\s*", "#", re.sub(" *± *", "±", line))
-    ways = [_SPACED_CELL.findall(line), re.split(r"\s{2,}", line.strip()), line.split()]
+    ways = [_SPACED_CELL.findall(line), re.split(r"\s{2,}", line.strip())]
+    if not re.search(r"[^\W\d] [(\[]", line):  # a name is never parted from its unit
+        ways.append(line.split())
     return "\t".join(next((way for way in ways if len(way) == width), ways[0]))
 
 

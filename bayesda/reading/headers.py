@@ -36,6 +36,7 @@ _SHORT_WORDS = re.compile(
 _NAMES = ["meter", "gram", "second", "newton", "pascal", "joule", "kelvin", "celsius", "liter",
           "fahrenheit", "millimeter", "centimeter", "kilogram", "degree", "pound"]  # fmt: skip
 _CASE_MATTERS = re.compile(r"\b(?:M|M?S|H)(?![A-Z])")
+_ACCELERATION = re.compile(r"(?i)accel|vibration|^(?:acc|a)[ _]?[xyz]$|^acc$|^pga$")
 _DIFFERENCE = re.compile(r"^(?:[Δ∆]|d_?T(?![a-z]{2})|(?i:delta))|(?i:difference|_minus_|\brise\b)")
 
 
@@ -210,6 +211,6 @@ def _stated_unit(name: str, own: Any, text: str | None, dimensions: tuple[str, .
     if unit.offset and "temperature" in unit.dimension and _DIFFERENCE.search(name):
         note = f"a temperature difference, going by its name (units={{{name!r}: ...}} overrides)"
         return replace(unit.step, note=note)
-    if unit.text == "g" and "accel" in name.lower():
+    if unit.text == "g" and _ACCELERATION.search(name):
         return replace(parse_unit("g0"), note="g is read as standard gravity")
     return unit

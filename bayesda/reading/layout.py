@@ -22,7 +22,12 @@ _COMMENT = r"(?:#+|//|% )"
 _RULE = r"[-=_+*|:\s]{3,}"
 _SUMMARY = re.compile(
     r"(?i)(?:sub-?|.{0,30} )?totals?(?:[ :(].{0,30})?|(?:sum|summe|gesamt|mean|average|avg"
-    r"|median|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?"
+    r"|mittelwert|median|std|stdev|std\.? ?dev|standard deviation)[ :.]*(?:\(.*\)|of .*)?"
+)
+# These may label data too, so they count only beside one of the above, at the end of a table.
+_STATISTIC = re.compile(
+    r"(?i)(?:s\.? ?[de]|sem|st(?:d|andard)?\.? ?(?:err(?:or)?|deviation)|var(?:iance)?|cov|cv|rsd"
+    r"|(?:min|max)(?:imum)?|range|count|n|σ)[ :.%]*(?:\(.*\))?"
 )
 # A quick test that passes the first cell of every row that may be no data.
 _ODD = r"(?i)^(?:$|[#%/]|[-=_+*|:]{2}|sum|gesamt|me[ad]|av|std|standard)|total"
@@ -215,7 +220,7 @@ def find_table(grid: Grid, choices: Choices) -> Columns:
     cells = [column for _, column in frame.items()]
     used = [at for at, name in enumerate(names) if name or _texts(cells[at]).any()]
     is_wider = units_at is None and (grid.sizes[body] == grid.sizes[names_at] + 1).all()
-    if is_wider and _counts_rows(cells[0]) and not names[used[-1]]:  # as R writes row names
+    if is_wider and _counts_rows(cells[0]) and not names[used[-1]]:  # as R and pandas print
         names = ["", *names[:-1]]
     else:
         _check_cells(grid, heading, body, {at: names[at] for at in used})
@@ -234,7 +239,8 @@ def _texts(cells: pd.Series) -> pd.Series:
 
 
 def _counts_rows(cells: pd.Series) -> bool:
-    return list(_texts(cells)) == [str(count + 1) for count in range(len(cells))]
+    counts = [str(count) for count in range(len(cells) + 1)]
+    return list(_texts(cells)) in (counts[:-1], counts[1:])
 
 
 def _check_cells(grid: Grid, heading: list[int], body: np.ndarray, names: dict[int, str]) -> None:
@@ -308,8 +314,11 @@ def _data_rows(top: _Top, heading: list[int], start: int, notes: list[str]) -> n
     if any(cell.lower() == "total" for row in grid.rows(body[-1:]) for cell in _filled(row)):
         totals.append(body[-1])
     totals = sorted(set(totals) - set(footer))
-    if not totals or 2 * len(totals) > len(body):
+    block = list(takewhile(lambda at: at in totals or _STATISTIC.fullmatch(leads[at]), body[::-1]))
+    if not totals or 2 * len(totals) > len(body) or len(block) == len(body):
         return body  # then "mean" is a label of the data
+    if totals[-1] in block:
+        totals = sorted({*totals, *block})
     notes.append(f"Left out as a summary of other rows: {grid.show(totals)}.")
     warn(notes[-1])
     return body[~np.isin(body, totals)]

@@ -13,6 +13,7 @@ _IDENTIFIER = re.compile(
     r"(?:[ _]?(?:no|nr|num|number|#))?\.?|unnamed: \d+|column 1",
     re.IGNORECASE,
 )
+_DATE = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha|date.?time|time.?stamp)(?![a-z])")
 _SAMPLE = 400
 _IDENTITY = 1e-3  # unexplained share of the response's spread; about what rounding leaves
 
@@ -52,8 +53,9 @@ def _reason_to_skip(table: Table, name: str, response: str, alone: bool) -> str 
         return "it is empty"
     if table.units[name].text not in ("", "-") or name in table.recipes:
         return None
-    head = values[:_SAMPLE]
-    if np.any(head % 1 > 0):
+    if _DATE.search(name) and np.nanmin(values) > 10_000:  # 45123.5 or 20230716
+        return "it is a date"
+    if np.any(values[:_SAMPLE] % 1 > 0):
         return None
     if np.nanmax(values) <= 1 and not np.any((values < 1) & (values != 0)):
         return "it is a 0/1 flag"

@@ -43,8 +43,10 @@ def load_columns(source: Any, choices: Choices) -> Columns:
     if isinstance(source, str | os.PathLike):
         return _from_file(source, choices)
     _refuse_layout(choices, "data in memory")
-    if isinstance(source, pd.Series):
-        source = source.to_frame()
+    is_records = isinstance(source, list) and all(isinstance(row, Mapping) for row in source)
+    is_structured = isinstance(source, np.ndarray) and source.dtype.names
+    if is_records or is_structured or isinstance(source, pd.Series):
+        source = pd.DataFrame(source)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     if _is_xarray(source, "Dataset"):
@@ -238,6 +240,8 @@ def _parse(content: bytes, kind: str, choices: Choices) -> grid.Grid | Columns:
         return grid.from_text(content)
     if kind == "xlsx":
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        if not any(part.filename.startswith("xl/") for part in parts):
+            raise BayesdaError("The file is a zip archive or ods. Unpack it, or save it as xlsx.")
         grid.check_size(sum(part.file_size for part in parts), MAX_FILE_BYTES, "bytes unpacked")
         return grid.from_workbook(content, choices.sheet)
     if kind == "Parquet":
@@ -264,6 +268,8 @@ def _from_json(content: bytes) -> Columns:
         tables = [v for v in found.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if {"columns", "data"} <= found.keys():
             return _from_frame(pd.DataFrame(found["data"], columns=found["columns"]))
+        if all(key.isdigit() and isinstance(row, dict) for key, row in found.items()):
+            tables = [list(found.values())]  # records under their numbers
         if len(tables) != 1:
             return _from_frame(pd.DataFrame(found))
         found = tables[0]

@@ -142,7 +142,7 @@ def _allowance(target: np.ndarray, band: _Band, unit: Unit) -> np.ndarray:
     # A row's band may lie about another group's or component's law, so it counts as a ratio.
     ratio = np.abs(2 * si / (band.upper + band.lower))
     reach = _SHARE * reach * np.where(band.lower * band.upper > 0, ratio, 1)
-    return np.abs(unit.from_si(si + np.fmax(reach, 1e-11 * np.abs(si))) - unit.from_si(si))
+    return np.abs(unit.from_si(si + np.maximum(reach, 1e-11 * np.abs(si))) - unit.from_si(si))
 
 
 def _refit(

@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import tracemalloc
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -233,3 +234,58 @@ def test_a_small_file_takes_little_memory(load):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["01/02/2020", "01/03/2020"], ["1 1/4", "2 1/4"], ["11/16", "11/16"], ["50x100", "20x100"]],
+)
+def test_dates_fractions_and_sizes_are_not_numbers_with_a_unit(cells):
+    assert bd.read({"x": cells})["x"].tolist() == cells
+
+
+def test_powers_of_ten_and_reciprocal_units_in_cells():
+    table = bd.read({"x": ["1.2×10⁻³", "1.2x10-3", "3·10²", "4"], "f": ["2 1/min"] * 4})
+    assert table.si("x").tolist() == [1.2e-3, 1.2e-3, 300, 4] and table.si("f")[0] == 2 / 60
+
+
+def test_what_pandas_writes_keeps_its_columns(load):
+    frame = pd.DataFrame({"x [m]": [1.5, 2.5], "y": [3, 4]})
+    records = (frame.to_dict("records"), frame.to_records(index=False))
+    for table in (
+        *map(load, (frame.to_string(), frame.to_json(orient="index"))),
+        *map(bd.read, records),
+    ):
+        assert (table.header("x"), table["x"].tolist(), table["y"].tolist()) == (
+            "x [m]",
+            [1.5, 2.5],
+            [3, 4],
+        )
+
+
+def test_statistics_are_summaries_only_beside_a_labelled_one(load):
+    rows = "state,x\nMN,1\nND,2\nSD,3\n"
+    assert len(load(rows)) == len(load("level,x\nmin,1\nmean,2\nmax,3\n")) == 3
+    with pytest.warns(bd.BayesdaWarning, match="line 6.*line 7.*line 8.*line 9"):
+        assert len(load(rows + "IA,2\nMin,1\nMean,2\nS.D.,0.8\nCV (%),40\n")) == 4
+
+
+@pytest.mark.parametrize("dates", [[45123.5, 45124.25, 45130], [20230716, 20230717, 20230801]])
+def test_a_date_is_no_default_predictor(dates):
+    table = bd.read({"Test date": dates, "update": dates, "y": [1, 2, 4]})
+    assert default_predictors(table, "y")[0] == ("update",)
+
+
+def test_g_is_gravity_only_for_an_acceleration():
+    table = bd.read({"ax [g]": [1], "mass [g]": [1]})
+    assert (table.si("ax")[0], table.si("mass")[0]) == (9.80665, 1e-3)
+    with pytest.raises(bd.BayesdaError, match="g0"):
+        bd.read({"psd [g2/Hz]": [1]})
+
+
+def test_an_archive_is_named_as_one(load):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("data.csv", NAMES + ROWS)
+    with pytest.raises(bd.BayesdaError, match="zip archive"):
+        load(content.getvalue())

@@ -47,6 +47,7 @@ def test_units_travel_with_their_values(source):
         (2 * u.solMass / u.pc**3, 1.35358e-19, "kg/m3"),
         (3 * u.C, 3, "A s"),
         (50 * u.percent, 0.5, ""),
+        (6 * u.ct / u.min, 0.1, "1/s"),
         (2 * u.G, 2e-4, "T"),
         (unyt.unyt_quantity(68, "degF"), 293.15, "K"),
         (unyt.unyt_quantity(2, "g/cm**3"), 2000, "kg/m3"),

@@ -12,6 +12,7 @@ import bayesda as bd
 from bayesda.formula.conversion import Conversion
 from bayesda.formula.expression import FUNCTIONS, Expression
 from bayesda.formula.printing import PRINTERS
+from bayesda.formula.tree import Node, number
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
 
@@ -117,6 +118,34 @@ def test_a_given_formula_is_the_same_in_sympy_and_in_every_format(text):
         expected,
         1e-9 * np.abs(expected),
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("(u / 3.7)^1.11", "(u / 3.7)^1.11"),
+        ("3 / (2.5 * u)^0.2", "3 / (2.5 * u)^0.2"),
+        ("(1 + (u / 2300)^4)^0.01", "(1 + (u / 2300)^4)^0.01"),
+        ("sqrt(2 * 9.81 [m/s^2] * z)", "sqrt(0.01962 * z)"),
+    ],
+)
+def test_a_given_number_stays_under_its_power(text, written):
+    tree = Conversion(TABLE.units, []).tree(Expression(text).to_sympy(TABLE))
+    assert PRINTERS["text"](TABLE, TABLE.units).write(tree) == written
+
+
+@pytest.mark.parametrize("format", ["python", "spreadsheet"])
+def test_a_fluid_property_is_not_written_as_code_that_cannot_run(format):
+    tree = Node("density", (Node("name", text="fluid"), number(300), number(1e5)))
+    with pytest.raises(bd.BayesdaError, match="derive="):
+        PRINTERS[format](TABLE, TABLE.units).write(tree)
+
+
+def test_a_pole_among_the_rows_does_not_call_for_every_digit():
+    x = np.linspace(1, 5, 40)
+    data = {"x": x, "y": x**1.3 * np.exp(0.4 * np.sin(7 * np.arange(40)))}
+    fit = bd.fit(bd.BoxCox("y ~ x", power=-1), data, random_seed=1)
+    assert not re.search(r"\d{8}", fit.equation())
 
 
 def random_fit(seed):
