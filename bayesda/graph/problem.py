@@ -155,6 +155,10 @@ class Problem(ABC):
         """Return whether a row's miss is better measured as a ratio than as a difference."""
         return False
 
+    def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return which of some rows miss because the model has the wrong shape."""
+        return np.zeros(len(rows), bool)
+
     def new_rows(self, source: Any) -> Table:
         """Read rows to predict, and check them against the fitted table."""
         return conform(self.table, source, self.columns)

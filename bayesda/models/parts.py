@@ -231,6 +231,12 @@ class Mean(Part, ABC):
         """Features by groups: the combinations on which a law that obeys its units may depend."""
         return np.eye(len(self.features))
 
+    @property
+    def places(self) -> np.ndarray:
+        """The fitted rows' centred features, followed by any Pi groups that are none of them."""
+        groups = self.dimensionless[:, np.sum(np.abs(self.dimensionless) > 1e-9, axis=0) > 1]
+        return np.hstack([self.centred, self.centred @ groups])
+
     def raw_features(self, table: Table) -> np.ndarray:
         """Return a table's features before centring."""
         features = np.empty((len(table), len(self.features)), order="F")

@@ -19,6 +19,7 @@ from bayesda.graph.optimise import Optimiser, central_point
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem, Trend
 from bayesda.graph.target import Target
+from bayesda.models.bend import MOST_ROWS, Bend, find_bend, in_company
 from bayesda.models.gaussian import gaussian_form
 from bayesda.models.noise import flatten
 from bayesda.models.parts import Effect, Mean, Part, Scope
@@ -154,22 +155,46 @@ class Regression(Problem):
     def trend(self) -> Trend | None:
         return self.mean.trend(self.inputs, self.whole.rows)
 
+    def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return some rows' design and misses, and the weights that even their spreads out."""
+        if self.noise.scale == "log" and self.mean.is_linear and "errors" not in self.effects:
+            return np.column_stack(
+                [a[positions] for a in self.mean.rough(self._first_inputs)]
+            ), np.ones((1, 1))
+        target, best = Target(self.trial), cut(self.modes.variables, slice(1))
+        near = Optimiser(target, positions, [n for e in self.effects.values() for n in e.many])
+        misses, spreads = (a[0, 0] for a in near.outputs(best, "miss_", "spread:"))
+        columns = np.column_stack([near.jacobian(target.unconstrain(best)), misses])
+        return columns, (np.median(spreads) / spreads)[:, None]
+
+    def _decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        for effect in self.effects.values():
+            columns = effect.decorrelate(columns, positions)
+        return columns
+
     def residual_regression(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a design and a target, whose regression has this one's independent misses."""
-        effects, positions = self.effects.values(), np.arange(len(self.table))
-        on_level = self.noise.scale == "log" and self.mean.is_linear
-        if on_level and "errors" not in self.effects:
-            columns = np.column_stack(self.mean.rough(self._first_inputs))
-        else:
-            target, best = Target(self.trial), cut(self.modes.variables, slice(1))
-            positions = positions[thinned(len(positions))]
-            near = Optimiser(target, positions, [name for e in effects for name in e.many])
-            misses, spreads = (a[0, 0] for a in near.outputs(best, "miss_", "spread:"))
-            columns = np.column_stack([near.jacobian(target.unconstrain(best)), misses])
-            columns *= (np.median(spreads) / spreads)[:, None]
-        for effect in effects:
-            columns = effect.decorrelate(columns, positions)
+        positions = np.arange(len(self.table))[thinned(len(self.table), 20_000)]
+        columns = self._decorrelate(np.multiply(*self._linearised(positions)), positions)
         return columns[:, :-1], columns[:, -1]
+
+    @cached_property
+    def bend(self) -> Bend:
+        """Whether the misses have a shape. One power law is judged with free exponents."""
+        positions = np.arange(len(self.table))[thinned(len(self.table), MOST_ROWS)]
+        if (index := self.trial.rows.get("group_index")) is not None:  # A lone row has no miss.
+            positions = positions[np.bincount(index[positions])[index[positions]] > 1]
+        columns, weights = self._linearised(positions)
+        return find_bend(
+            self.mean.places[positions],
+            self._decorrelate(columns * weights, positions),
+            lambda basis: self._decorrelate(basis * weights, positions),
+        )
+
+    def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if not len(rows) or self.is_mixture or not self.bend.curved:
+            return super().show_shape(scores, rows)
+        return in_company(self.mean.places, np.nan_to_num(scores), rows)
 
     def central(self, values: Arrays) -> Arrays:
         """Return every variable at one point that stands for some draws of the free ones."""

@@ -154,7 +154,9 @@ def outliers(fit: Posterior) -> pd.DataFrame:
     chance, rows = _FALSE_ALARMS / len(fit.data), residuals(fit)
     is_laplace = isinstance(fit.problem, Regression) and fit.problem.noise.law == "laplace"
     limit = np.log(chance) / np.log(2 * _ONE_SIGMA) if is_laplace else -ndtri(chance / 2)
-    return rows[rows["score"].abs() > limit].sort_values("score", key=abs, ascending=False)
+    far = np.flatnonzero(rows["score"].abs() > limit)
+    far = far[~fit.problem.show_shape(rows["score"].to_numpy(), far)]
+    return rows.iloc[far].sort_values("score", key=abs, ascending=False)
 
 
 def without_blunders(fit: Posterior) -> Problem:

@@ -162,7 +162,7 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     ]
     order = np.argsort(-np.nan_to_num(np.abs(rows["score"].to_numpy())))
     if len(outliers):
-        named = fit.data.describe_rows(np.sort(order[: len(outliers)]))
+        named = fit.data.describe_rows(rows.index.isin(outliers.index))
         lines.append(f"Outliers, worth checking: {named}.")
     lines.append("Worst rows:")
     for i in order[: max(_WORST, min(len(outliers), 8))]:

@@ -16,8 +16,8 @@ from bayesda.models import options
 from bayesda.models.means.exponents import WIDE
 from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fitting import Seed, generator
-from bayesda.results.law.offset import constraints, gap_draws
-from bayesda.results.law.terms import law_of
+from bayesda.results.law.offset import constraints, gaps_of
+from bayesda.results.law.terms import law_of, term_draws
 from bayesda.studies.check.variants import Variants
 from bayesda.studies.parallel import map_seeded
 
@@ -132,7 +132,7 @@ def _check_path(tolerances: Any) -> list[float]:
 def _default_path(variants: Variants, rng: np.random.Generator) -> list[float]:
     """Start at a tenth of the finest gap that the data resolve, which is hard in effect."""
     free = variants.fit(variants.bind(constraint="free"), rng)
-    gaps, finest = gap_draws(free), np.inf
+    gaps, finest = gaps_of(law_of(free), term_draws(free)), np.inf
     for j, term in enumerate(constraints(law_of(free))):
         tested = gaps[:, j] @ np.linalg.qr(term.weights)[0]
         spreads = np.linalg.svdvals(tested - tested.mean(axis=0)) / np.sqrt(len(tested))

@@ -124,6 +124,8 @@ class RegressionSpec(ModelSpec):
         noise, blunders = "student", False
         if not trial.is_mixture:
             noise, blunders = choose_noise(*trial.residual_regression())
+            if noise != "normal" and (bend := trial.bend).curved:
+                noise, blunders = choose_noise(*bend.without_shape())
         if noise == "student":
             more.append("Student-t noise was chosen, because the residuals have heavy tails.")
         return replace(spec, noise=noise, blunders=spec.blunders or blunders), table, notes + more

@@ -1,8 +1,7 @@
-"""Least-squares tests beside the verdict: the paper's likelihood ratio, and the law's shape."""
+"""Least-squares tests beside the verdict: the paper's likelihood ratio, and a law with a curve."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -11,16 +10,13 @@ from scipy.special import fdtrc
 
 from bayesda.graph.arrays import cut, thinned
 from bayesda.graph.conjugate import triangular
+from bayesda.models.bend import MOST_ROWS, find_bend, span
+from bayesda.models.means.power_terms import Terms
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import group_means, robust_fit
+from bayesda.models.robust import group_means
 from bayesda.results.law.offset import Constraints, Offset
 from bayesda.results.law.terms import law_of
 from bayesda.results.posterior import Posterior, regression_of
-
-_RANK = 1e-9
-_UNLIKELY, _WORTHWHILE = 1e-3, 0.95
-_TYPO = 6.0
-_MOST_DEGREE, _MOST_CURVES = 4, 60
 
 
 class LikelihoodRatio(NamedTuple):
@@ -29,19 +25,6 @@ class LikelihoodRatio(NamedTuple):
     statistic: float
     df: int
     p_value: float
-
-
-class Shape(NamedTuple):
-    """What curvature, added to the free law, does for it."""
-
-    p_value: float
-    scatter: float
-    """The scatter with curvature, over the scatter without."""
-
-    @property
-    def curved(self) -> bool:
-        """Whether the law clearly has the wrong shape."""
-        return self.p_value < _UNLIKELY and self.scatter < _WORTHWHILE
 
 
 class Linearised:
@@ -87,18 +70,12 @@ class Linearised:
         return self.whiten(np.column_stack([*slopes, self.residuals]), ratio)
 
 
-def _span(columns: np.ndarray) -> np.ndarray:
-    """Return an orthonormal basis of some columns' span."""
-    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, singular > _RANK * singular.max(initial=0)]
-
-
 def _least_squares(columns: np.ndarray) -> tuple[float, int]:
     """Regress the last column on the others; return the sum of squares left, and the rank."""
     r = triangular(columns)
-    span = _span(r[:, :-1])
-    left = r[:, -1] - span @ (span.T @ r[:, -1])
-    return float(left @ left) + len(columns) * NOISE_FLOOR**2, span.shape[1]
+    known = span(r[:, :-1])
+    left = r[:, -1] - known @ (known.T @ r[:, -1])
+    return float(left @ left) + len(columns) * NOISE_FLOOR**2, known.shape[1]
 
 
 def _f_test(tight: float, loose: float, df: int, spare: int, denominator: float) -> float:
@@ -142,8 +119,8 @@ def wald(offsets: dict[int, Offset]) -> LikelihoodRatio:
 
 def _satterthwaite(law: Linearised, terms: list[Constraints], spare: int) -> float:
     """Return F's denominator degrees of freedom: few, where the test rests on a few groups."""
-    wide = _span(law.columns([term.movable for term in terms], law.ratio)[:, :-1])
-    narrow = _span(law.columns([term.allowed for term in terms], law.ratio)[:, :-1])
+    wide = span(law.columns([term.movable for term in terms], law.ratio)[:, :-1])
+    narrow = span(law.columns([term.allowed for term in terms], law.ratio)[:, :-1])
     extra = wide @ np.linalg.svd(wide.T @ narrow)[0][:, narrow.shape[1] :]
     shared = law.between(extra)[1]
     shares = np.linalg.eigvalsh(shared.T @ shared)
@@ -152,60 +129,29 @@ def _satterthwaite(law: Linearised, terms: list[Constraints], spare: int) -> flo
     return float(min(1 / inverse.mean(), spare)) if len(shares) else spare
 
 
-class Curves:
-    """The free law with polynomials added, on a selection of the rows that resists outliers."""
+def allowing_for_curve(free: Posterior, terms: list[Constraints]) -> Terms | None:
+    """Return draws of the free law's terms beside a curve in its Pi groups, if it clearly has one.
 
-    def __init__(self, free: Posterior, terms: list[Constraints]) -> None:
-        self.law, self.terms = Linearised(free, thinned(len(free.data))), terms
-        self.plain = self.law.columns([term.movable for term in terms], self.law.ratio)
-
-    def _fit(self, coordinates: np.ndarray) -> tuple[Shape, np.ndarray] | None:
-        """Add as many powers of some coordinates as the rows can bear; return the columns."""
-        rows, axes = len(self.plain), _span(coordinates).T * np.sqrt(len(self.plain))
-        products: list[tuple[int, ...]] = []
-        for degree in range(2, _MOST_DEGREE + 1):
-            more = list(itertools.combinations_with_replacement(range(len(axes)), degree))
-            if len(products) + len(more) > min((rows - self.plain.shape[1]) / 3, _MOST_CURVES):
-                break
-            products += more
-        if not products or not np.isfinite(self.plain.sum()):
-            return None
-        curves = np.column_stack([self.law.slope * axes[list(p)].prod(axis=0) for p in products])
-        curved = np.hstack([self.plain[:, :-1], self.law.whiten(curves, self.law.ratio)])
-        # Leave typos out. Student-t's own weights would also shrink the rest, and upset the test.
-        step, scale, _ = robust_fit(self.plain[:, :-1], self.plain[:, -1])
-        kept = np.abs(self.plain[:, -1] - self.plain[:, :-1] @ step) < _TYPO * scale
-        columns, rows = np.column_stack([curved, self.plain[:, -1]])[kept], int(kept.sum())
-        (tight, low), (loose, high) = _least_squares(self.plain[kept]), _least_squares(columns)
-        if not low < high < rows:
-            return None
-        p_value = _f_test(tight, loose, high - low, rows - high, rows - high)
-        return Shape(p_value, math.sqrt(loose / (rows - high) / (tight / (rows - low)))), columns
-
-    def shape(self) -> Shape | None:
-        """Test the law against curvature in all its predictors."""
-        fitted = self._fit(self.law.features)
-        return fitted and fitted[0]
-
-    def offsets(self, found: dict[int, Offset]) -> dict[int, Offset] | None:
-        """Return the offsets once the law may curve in its Pi groups, if it clearly does.
-
-        Any function of the Pi groups obeys the constraint, so what it explains is no violation.
-        """
-        space, split = self.law.law.space, len(self.law.law.predictors)
-        groups = self.law.features @ self.law.law.dimensionless
-        fitted = self._fit(groups * (groups.std(axis=0) > _RANK))
-        if fitted is None or not fitted[0].curved:
-            return None
-        columns, rng = fitted[1], np.random.default_rng(0)
-        rss, rank = _least_squares(columns)
-        r = triangular(columns)
-        inverse, spare = np.linalg.pinv(r[:, :-1], rtol=_RANK), len(columns) - rank
-        noise = rng.standard_normal((4000, len(r))) * np.sqrt(rss / rng.chisquare(spare, (4000, 1)))
-        steps, moved, start = (r[:, -1] + noise) @ inverse.T, {}, 0
-        for j, term in enumerate(self.terms):
-            own = steps[:, start + 1 : (start := start + 1 + term.movable.shape[1])]
-            if j in found:
-                exponents = (self.law.terms.coefficients[0, j] + own @ term.movable.T)[:, :split]
-                moved[j] = Offset((space.target - exponents @ space.dual.matrix) @ term.weights)
-        return moved
+    Any function of the Pi groups obeys the constraint, so what it explains is no violation.
+    """
+    line = Linearised(free, thinned(len(free.data), MOST_ROWS))
+    plain = line.columns([term.movable for term in terms], line.ratio)
+    if not np.isfinite(plain).all():
+        return None
+    groups = line.features @ line.law.dimensionless
+    bend = find_bend(groups, plain, lambda b: line.whiten(b * line.slope[:, None], line.ratio))
+    if not bend.curved:
+        return None
+    design, target = bend.columns[bend.sound, :-1], bend.columns[bend.sound, -1]
+    inverse, rng = np.linalg.pinv(design, rtol=1e-9), np.random.default_rng(0)
+    # What the curve leaves differs from place to place, so each row brings its own variance.
+    leverage = np.einsum("ij,ji->i", design, inverse)
+    misses = (target - design @ (inverse @ target)) / np.maximum(1 - leverage, 0.05)
+    root, spare = triangular((inverse[: bend.width] * misses).T), np.sum(1 - leverage)
+    noise = rng.standard_normal((4000, bend.width)) * np.sqrt(
+        spare / rng.chisquare(spare, (4000, 1))
+    )
+    ends = np.cumsum([1 + term.movable.shape[1] for term in terms])
+    steps = np.split(inverse[: bend.width] @ target + noise @ root, ends[:-1], axis=1)
+    moves = np.stack([s[:, 1:] @ t.movable.T for s, t in zip(steps, terms, strict=True)], axis=1)
+    return line.terms._replace(coefficients=line.terms.coefficients + moves)

@@ -10,9 +10,7 @@ from scipy.special import chdtrc
 
 from bayesda.dimensions.basis import dual_basis
 from bayesda.graph.conjugate import triangular
-from bayesda.models.means.power_terms import PowerTerms
-from bayesda.results.law.terms import law_of, term_draws
-from bayesda.results.posterior import Posterior
+from bayesda.models.means.power_terms import PowerTerms, Terms
 
 ALARM = 0.01
 """The posterior mass outside the credible ellipsoid, shared among the terms."""
@@ -74,11 +72,11 @@ def constraints(law: PowerTerms, features: np.ndarray | None = None) -> list[Con
     return found
 
 
-def gap_draws(fit: Posterior) -> np.ndarray:
+def gaps_of(law: PowerTerms, terms: Terms) -> np.ndarray:
     """Return the dimension that each term's coefficient carries: draws by terms by dimensions."""
-    law = law_of(fit)
-    exponents = term_draws(fit)[1][:, :, : len(law.predictors)]
-    return law.space.target - exponents @ law.space.dual.matrix
+    return (
+        law.space.target - terms.coefficients[:, :, : len(law.predictors)] @ law.space.dual.matrix
+    )
 
 
 @dataclass(frozen=True)
@@ -108,6 +106,13 @@ class Offset:
         far = min(chdtrc(len(self.mean), squared_distance), _FEW_DRAWS / len(self.draws))
         return float(max(beyond / len(self.draws), far))
 
+    def log_density_ratio(self, prior_root: np.ndarray) -> float:
+        """Return the log of δ's density at zero, over that of ``prior_root.T @ normal``."""
+        prior = np.linalg.slogdet(prior_root.T @ prior_root)[1] / 2
+        return float(
+            prior - np.linalg.slogdet(self.root)[1] - self.squared_distance(0 * self.mean) / 2
+        )
+
     def misses(self, ball: np.ndarray, alarm: float) -> bool:
         """Whether the credible ellipsoid misses the set ``ball @ u`` with ``|u| <= 1``."""
         axes, scales, _ = np.linalg.svd(np.linalg.solve(ball, self.root))
@@ -119,15 +124,6 @@ class Offset:
             nearest = centre / (1 + np.exp(middle := (low + high) / 2) * scales**2)
             low, high = (middle, high) if nearest @ nearest > 1 else (low, middle)
         return self.tail(np.sum(((nearest - centre) / scales) ** 2)) < alarm
-
-
-def offsets(free: Posterior, terms: list[Constraints]) -> dict[int, Offset]:
-    """Return the offset of each term that has something to test."""
-    # Where errors are really normal, a Laplace posterior's variance is too small by π/2.
-    widen = np.sqrt(np.pi / 2) if law_of(free).noise.law == "laplace" else 1.0
-    gaps = gap_draws(free)
-    gaps = gaps.mean(axis=0) + widen * (gaps - gaps.mean(axis=0))
-    return {j: Offset(gaps[:, j] @ t.weights) for j, t in enumerate(terms) if t.weights.shape[1]}
 
 
 def tolerated(law: PowerTerms, term: Constraints) -> np.ndarray:

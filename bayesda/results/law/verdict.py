@@ -11,11 +11,11 @@ from scipy.special import chdtrc
 from bayesda.graph.arrays import thinned
 from bayesda.graph.target import Target
 from bayesda.inference.sampling import sample
-from bayesda.models.means.power_terms import PowerTerms
+from bayesda.models.means.power_terms import PowerTerms, Terms
 from bayesda.models.robust import robust_fit
-from bayesda.results.law.linearised import Curves, Linearised
-from bayesda.results.law.offset import ALARM, Offset, constraints, offsets, tolerated
-from bayesda.results.law.terms import law_of
+from bayesda.results.law.linearised import Linearised, allowing_for_curve
+from bayesda.results.law.offset import ALARM, Offset, constraints, gaps_of, tolerated
+from bayesda.results.law.terms import law_of, term_draws
 from bayesda.results.posterior import Posterior, regression_of
 
 _NEAR, _SURE = 0.5, 0.95
@@ -30,20 +30,21 @@ class Verdict:
         self.testable = sum(term.tested.shape[1] for term in self.terms)
         short = [j for j, term in enumerate(self.terms) if term.shortfall.any()]
         self.reachable = not short
-        self.offsets = offsets(free(), self.terms) if self.testable else {}
+        self.offsets: dict[int, Offset] = {}
         self.offset: tuple[float, float] | None = None
         if self.testable:
+            self.offsets = self._offsets()
             lengths = [np.linalg.norm(offset.draws, axis=1) for offset in self.offsets.values()]
             self.offset = tuple(np.quantile(np.max(lengths, axis=0), [0.5, _SURE]).tolist())
-
-        far = self._far(self.offsets)
+        far = [
+            j
+            for j, offset in self.offsets.items()
+            if offset.misses(tolerated(law, self.terms[j]), ALARM / len(self.offsets))
+        ]
         self.doubt: str | None = None
-        """What made an apparent verdict inconclusive: ``"sampler"`` or ``"curvature"``."""
+        """What made an apparent verdict inconclusive: ``"sampler"``."""
         if self.testable and not short and not free().converged:
             self.doubt = "sampler"
-        elif far and not short and self.curves is not None:
-            curved = self.curves.offsets(self.offsets)
-            self.doubt = "curvature" if curved is not None and not self._far(curved) else None
         self.violated = [] if self.doubt else sorted({*short, *far})
         """The terms that break the constraint."""
         if self.violated:
@@ -54,18 +55,26 @@ class Verdict:
             near = self.offset[1] < _NEAR and not self.doubt
             self.verdict = "consistent" if near else "inconclusive"
 
-    def _far(self, found: dict[int, Offset]) -> list[int]:
-        """Return the terms whose credible ellipsoid misses the tolerated ball."""
-        return [
-            j
-            for j, offset in found.items()
-            if offset.misses(tolerated(self.law, self.terms[j]), ALARM / len(found))
-        ]
+    @cached_property
+    def beside_curve(self) -> Terms | None:
+        """The free terms beside a curve in the Pi groups, where the data clearly have one."""
+        if regression_of(self._free()).is_mixture or not self.testable:
+            return None
+        return allowing_for_curve(self._free(), self.terms)
 
     @cached_property
-    def curves(self) -> Curves | None:
-        """The free law with curvature added; None for a mixture."""
-        return None if regression_of(self._free()).is_mixture else Curves(self._free(), self.terms)
+    def gaps(self) -> np.ndarray:
+        """The dimension that each free term's coefficient carries: draws by terms by dimensions."""
+        return gaps_of(self.law, self.beside_curve or term_draws(self._free()))
+
+    def _offsets(self) -> dict[int, Offset]:
+        # Where errors are really normal, a Laplace posterior's variance is too small by π/2.
+        widen = (
+            np.sqrt(np.pi / 2) if self.law.noise.law == "laplace" and not self.beside_curve else 1.0
+        )
+        gaps = self.gaps.mean(axis=0) + widen * (self.gaps - self.gaps.mean(axis=0))
+        tested = [(j, term) for j, term in enumerate(self.terms) if term.weights.shape[1]]
+        return {j: Offset(gaps[:, j] @ term.weights) for j, term in tested}
 
 
 def contradiction(fit: Posterior) -> str | None:

@@ -17,8 +17,10 @@ from bayesda.dimensions.basis import exponents_of
 from bayesda.dimensions.catalogue import Quantity, catalogue
 from bayesda.models.means.power_terms import PowerTerms
 from bayesda.results.fit import Fit
-from bayesda.results.law.offset import Constraints, Offset, complement, gap_draws
-from bayesda.results.law.terms import law_of, term_draws
+from bayesda.results.law.offset import complement, gaps_of
+from bayesda.results.law.terms import term_draws
+from bayesda.results.law.verdict import Verdict
+from bayesda.results.posterior import regression_of
 
 COLUMNS = (
     *("name", "power", "dimension", "value", "probability"),
@@ -28,14 +30,17 @@ UNLISTED = "a quantity that is not in the catalogue"
 PLACEHOLDER = "VALUE"
 """Stands for a number that only the user knows."""
 
-_PRIOR = {"single": 0.55, "pair": 0.4, "unlisted": 0.05}
+_PRIOR = {"single": 0.47, "pair": 0.33, "unlisted": 0.2}
 _SIZES = "1 2 3 4 1/2 3/2 5/2 1/3 2/3 4/3 1/4 3/4 1/5 2/5 3/5 4/5"
 _POWERS = [sign * Fraction(size) for size in _SIZES.split() for sign in (1, -1)]
-_SLACK = (0.0, 0.1, 0.3, 1.0)  # A law may miss its true exponents by these shares of `tolerance`.
+# A law may miss its true exponents by these shares of `tolerance`, with these probabilities.
+_SLACK = {0.0: 0.4, 0.1: 0.3, 0.3: 0.28, 1.0: 0.02}
 _FACTOR = 1.5  # The log standard deviation of a law's dimensionless factor.
-_ODD, _ODD_SPREAD = 0.1, 20.0  # The chance of a size far from the usual, and its log spread.
+# The log spread of a size that could be anything; and of one that is unusual for its kind, in
+# times the usual spread, with the chance of that.
+_ANY_SIZE, _ODD_SPREAD, _ODD = 20.0, 3.0, 0.1
 _UNLISTED_GAP, _UNLISTED_MATCH = 1.5, 0.1
-_NOTHING_FITS = 0.9  # Above this probability the unlisted quantity comes first, and not last.
+_VAGUE = 0.15  # A gap with a larger standard deviation matches too many quantities to name one.
 _MOST_ROWS, _MOST_NAMES, _LEAST_SHARE = 10, 3, 0.1
 
 type Recipe = tuple[tuple[Quantity, int], ...]
@@ -93,22 +98,28 @@ class _Recipes:
 class _Evidence:
     """What a free fit says of one term's gap, and of the size of its coefficient."""
 
-    def __init__(self, free: Fit, index: int, term: Constraints, offset: Offset | None) -> None:
-        law, gaps = law_of(free), gap_draws(free)[:, index]
-        self.term, self.offset, self.gap = term, offset, gaps.mean(axis=0)
+    def __init__(self, verdict: Verdict, free: Fit, index: int) -> None:
+        law, term = verdict.law, verdict.terms[index]
+        gaps = gaps_of(law, term_draws(free))[:, index]
+        self.term, self.offset = term, verdict.offsets.get(index)
+        self.gap, self._origin = verdict.gaps[:, index].mean(axis=0), gaps.mean(axis=0)
         self.tolerance = law.space.tolerance
+        # The exponents of a law that bends are only averages over these rows.
+        bends = not regression_of(free).is_mixture and regression_of(free).bend.scatter < 0.8
+        sd = 0.0 if self.offset is None else np.linalg.norm(self.offset.root, 2)
+        self.is_sharp = sd < _VAGUE and not (bends and not verdict.beside_curve)
         logs = law.log_coefficients(term_draws(free), free.problem.inputs)[:, index]
         # Regressing the draws on the gap gives the posterior with the gap held at any value.
         self.untested = complement(np.hstack([term.rigid, np.linalg.qr(term.weights)[0]]))
         axes = np.hstack([term.weights, self.untested])
         scales = (gaps @ axes).std(axis=0) + 1e-14
-        design, self.level = (gaps - self.gap) @ axes / scales, logs.mean()
+        design, self.level = (gaps - self._origin) @ axes / scales, logs.mean()
         slopes = np.linalg.lstsq(design, logs - self.level)[0]
         self.slopes, self.doubt = axes @ (slopes / scales), np.std(logs - design @ slopes)
 
     def log_coefficient(self, gaps: np.ndarray) -> np.ndarray:
         """Return the log coefficient in SI, refitted with the exponents that leave each gap."""
-        return self.level + (gaps - self.gap) @ self.slopes
+        return self.level + (gaps - self._origin) @ self.slopes
 
     def seen(self, gaps: np.ndarray) -> np.ndarray:
         """Return what is left of gaps modulo the dimensions of whatever does not vary."""
@@ -116,8 +127,8 @@ class _Evidence:
 
     def log_match(self, gaps: np.ndarray) -> np.ndarray:
         """Return the log likelihood of each gap."""
-        slack = [self._log_density(gaps, share * self.tolerance) for share in _SLACK]
-        return logsumexp(slack, axis=0) - np.log(len(slack))
+        slack = [self._log_density(gaps, s * self.tolerance) + np.log(p) for s, p in _SLACK.items()]
+        return logsumexp(slack, axis=0)
 
     def log_reach(self, gaps: np.ndarray) -> np.ndarray:
         """Return 0 for each gap that puts the response within reach, and less for a miss."""
@@ -127,7 +138,7 @@ class _Evidence:
     def log_unlisted(self) -> float:
         """Return the log likelihood of a gap, and a size, that could be anything."""
         gap = self._log_density(0 * self.gap, np.full(len(self.gap), _UNLISTED_GAP))
-        size = _log_normal(self.level, np.hypot(_ODD_SPREAD, self.doubt))
+        size = _log_normal(self.level, np.hypot(_ANY_SIZE, self.doubt))
         return float(gap + size + self.term.rigid.shape[1] * np.log(_UNLISTED_MATCH))
 
     def _log_density(self, gaps: np.ndarray, slack: np.ndarray) -> np.ndarray:
@@ -143,17 +154,12 @@ def _log_normal(value: Any, spread: Any) -> np.ndarray:
     return -((value / spread) ** 2) / 2 - np.log(spread * np.sqrt(2 * np.pi))
 
 
-def rank_missing(
-    fits: Mapping[str, Fit],
-    terms: list[Constraints],
-    offsets: dict[int, Offset],
-    violated: list[int],
-) -> pd.DataFrame:
+def rank_missing(verdict: Verdict, fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Return the likeliest missing dimensions of each violated term, best first."""
     rows = []
-    for j in violated:
-        evidence = _Evidence(fits["free"], j, terms[j], offsets.get(j))
-        rows += [row | {"term": j} for row in _rank_term(law_of(fits["free"]), evidence)]
+    for j in verdict.violated:
+        evidence = _Evidence(verdict, fits["free"], j)
+        rows += [row | {"term": j} for row in _rank_term(verdict.law, evidence)]
     return pd.DataFrame(rows, columns=list(COLUMNS))
 
 
@@ -166,7 +172,7 @@ def _chances(known: _Recipes, evidence: _Evidence) -> tuple[np.ndarray, float]:
     usual = np.sqrt((powers * known.spread) ** 2 + _FACTOR**2 + evidence.doubt**2)
     size = np.logaddexp(
         np.log(1 - _ODD) + _log_normal(logs - powers * known.centre, usual),
-        np.log(_ODD) + _log_normal(logs, np.hypot(_ODD_SPREAD, evidence.doubt)),
+        np.log(_ODD) + _log_normal(logs - powers * known.centre, _ODD_SPREAD * usual),
     )
     # A power that the units dictate, such as the 1/5 of a blast wave, costs its recipe nothing.
     reach = evidence.log_reach(gaps)
@@ -182,12 +188,14 @@ def _rank_term(law: PowerTerms, evidence: _Evidence) -> list[dict[str, Any]]:
     """Return one term's rows: the candidates pooled by dimension, and the unlisted remainder."""
     known = _Recipes.within(law.space.bases)
     chances, unlisted = _chances(known, evidence)
-    named = {tuple(d) for d, r in zip(known.dimensions, known.recipes, strict=True) if len(r) == 1}
+    singles = {
+        tuple(d) for d, r in zip(known.dimensions, known.recipes, strict=True) if len(r) == 1
+    }
     pooled: dict[tuple[float, ...], list[_Candidate]] = {}
     for i, k in zip(*np.nonzero(chances > 1e-7), strict=True):
         # Write a pair whichever way up has a name of its own, or else to a positive power.
         vector, recipe = known.dimensions[k], known.recipes[k]
-        ways = [(tuple(s * vector) in named, s * _POWERS[i] > 0, s) for s in (1, -1)]
+        ways = [(tuple(s * vector) in singles, s * _POWERS[i] > 0, s) for s in (1, -1)]
         side = max(ways)[2] if len(recipe) == 2 else 1
         pooled.setdefault(tuple(side * vector), []).append(
             _Candidate(chances[i, k], side * _POWERS[i], tuple((q, side * s) for q, s in recipe))
@@ -197,7 +205,8 @@ def _rank_term(law: PowerTerms, evidence: _Evidence) -> list[dict[str, Any]]:
     # With nothing to name it, report the gap itself, less whatever the constants can absorb.
     gap = np.round(evidence.gap - evidence.untested @ (evidence.gap @ evidence.untested), 2)
     other = _row(law, evidence, gap, [_Candidate(unlisted, Fraction(1), ())])
-    rows.insert(0 if unlisted > _NOTHING_FITS else len(rows), other)
+    named = evidence.is_sharp and rows and rows[0]["probability"] > unlisted
+    rows.insert(len(rows) if named else 0, other)
     ties = list(dict.fromkeys(row["tie"] for row in rows))
     return [row | {"tie": ties.index(row["tie"])} for row in rows]
 

@@ -13,10 +13,12 @@ import pandas as pd
 
 from bayesda.errors import BayesdaError
 from bayesda.graph.blocks import working
+from bayesda.models.bend import Bend
+from bayesda.models.means.exponents import WIDE
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
-from bayesda.results.law.linearised import LikelihoodRatio, Shape, likelihood_ratio, wald
-from bayesda.results.law.offset import constraints, gap_draws
+from bayesda.results.law.linearised import LikelihoodRatio, likelihood_ratio, wald
+from bayesda.results.law.offset import constraints
 from bayesda.results.law.verdict import Verdict
 from bayesda.results.summary import jsonable, preformatted
 from bayesda.studies.check import wording
@@ -59,7 +61,7 @@ class DimensionCheck(Verdict):
         if any(term.tested.size for term in constraints(self.law)):
             fits.make(["free", "hard"], executor)
         super().__init__(self.law, partial(fits.__getitem__, "free"))
-        self.missing = rank_missing(fits, self.terms, self.offsets, self.violated)
+        self.missing = rank_missing(self, fits)
 
     @property
     def _compared(self) -> bool:
@@ -78,7 +80,7 @@ class DimensionCheck(Verdict):
         A row per base dimension (and term) has its ``mean``, ``sd``, 95% ``lower`` and ``upper``,
         and whether it is ``identified``: false where a constant leaves it to the prior.
         """
-        draws, frames = gap_draws(self.fits["free"]), {}
+        draws, frames = self.gaps, {}
         for j, term in enumerate(self.terms):
             known = np.linalg.qr(np.hstack([term.rigid, term.weights]))[0]
             own = np.round(draws[:, j], 12) + 0.0
@@ -91,6 +93,11 @@ class DimensionCheck(Verdict):
     def _log_bayes_factor(self, name: str) -> float | None:
         if not self._compared:
             return None
+        if self.beside_curve:  # The density of δ at zero, after and before: Savage and Dickey.
+            ratios = [
+                o.log_density_ratio(WIDE * self.terms[j].weights) for j, o in self.offsets.items()
+            ]
+            return sum(ratios) if name == "hard" else None
         own, free = self.fits[name].log_evidence, self.fits["free"].log_evidence
         return None if own is None or free is None else own - free
 
@@ -110,6 +117,8 @@ class DimensionCheck(Verdict):
         """The paper's test of the exact constraint, as (statistic, df, p_value), if it has one."""
         if not self._compared:
             return None
+        if self.beside_curve:
+            return wald(self.offsets)
         return likelihood_ratio(self.fits["hard"], self.fits["free"], self.terms, self.offsets)
 
     @property
@@ -128,9 +137,9 @@ class DimensionCheck(Verdict):
         return tested or (self.log_bayes_factor or 0) < np.log(_REJECTED)
 
     @cached_property
-    def shape(self) -> Shape | None:
-        """Whether the free law's residuals are `curved`; None for a mixture or too few rows."""
-        return None if self.curves is None else self.curves.shape()
+    def shape(self) -> Bend | None:
+        """Whether the free law's residuals are `curved`; None for a mixture."""
+        return None if self.problem.is_mixture else self.problem.bend
 
     @cached_property
     def comparison(self) -> Comparison | None:
@@ -142,7 +151,7 @@ class DimensionCheck(Verdict):
             return None
         freedom: dict[Hashable, float] = {name: i for i, name in enumerate(self.fits)}
         ranked = rank(self.fits, complexity=None if self.verdict == "violated" else freedom)
-        if self.log_bayes_factor is None:
+        if self.log_bayes_factor is None or self.beside_curve:
             return ranked
         factors = [self._log_bayes_factor(name) for name in ranked.table.index]
         return replace(ranked, table=ranked.table.assign(log_bayes_factor=factors))
@@ -151,7 +160,7 @@ class DimensionCheck(Verdict):
         if wanted is not None or not self._compared:
             return bool(wanted) and self._compared
         small = len(self.problem.table) <= _QUICK_ROWS and self.problem.spec.size == 1
-        return small and self.fits["free"].sampler != "nuts"
+        return small and not self.beside_curve and self.fits["free"].sampler != "nuts"
 
     def finding(self) -> str:
         """Return the verdict and its reason, in a sentence."""
@@ -185,7 +194,7 @@ class DimensionCheck(Verdict):
                 "gap": self.gap.reset_index().to_dict("records") if tested else [],
                 "missing": self.missing.to_dict("records"),
                 "likelihood_ratio": ratio and ratio._asdict(),
-                "shape": shape and shape._asdict() | {"curved": shape.curved},
+                "shape": shape and {k: getattr(shape, k) for k in ("p_value", "scatter", "curved")},
                 "comparison": ranked and ranked.to_dict(),
             }
         )

@@ -18,7 +18,7 @@ _MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.01, 0.1
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _owner(check: DimensionCheck, term: int) -> str:
@@ -34,11 +34,13 @@ def finding(check: DimensionCheck) -> str:
     """Return the verdict and its reason, in a sentence."""
     start = f"Dimension check: {check.verdict}"
     if check.verdict == "violated":
-        top = check.missing.groupby("term")["probability"].max()
         lacks = "; ".join(
             f"{_owner(check, row.term)} lacks something, "
-            f"{'most likely' if row.probability == top[row.term] else 'perhaps'} {row.dimension} "
-            f"({row.name}) {_power(row)}"
+            + (
+                "which is not identified"
+                if row.name == UNLISTED
+                else f"most likely {row.dimension} ({row.name}) {_power(row)}"
+            )
             for row in check.missing.drop_duplicates("term").itertuples()
         )
         return f"{start}, as {lacks}."
@@ -51,19 +53,17 @@ def finding(check: DimensionCheck) -> str:
         )
     if check.doubt == "sampler":
         return f"{start}, as the free fit did not converge; a simpler model may settle it."
-    if check.doubt == "curvature":
-        return (
-            f"{start}, as the free exponents miss the constraint, but the law is curved in its "
-            "dimensionless groups, which explains the miss."
-        )
     tested, bound = _count(check.testable, "testable constraint"), f"{check.offset[1]:.2g}"
+    if check.beside_curve:
+        tested += ", allowing for a curve in the Pi groups"
     if check.verdict == "consistent":
         return (
             f"{start}, as the free exponents lie within {bound} of what the units allow ({tested})."
         )
+    fewer = "fewer terms, " if check.law.count > 1 else ""
     return (
         f"{start}, as the free exponents could meet the units or miss them by {bound} ({tested}); "
-        f"{'fewer terms, ' * (check.problem.spec.size > 1)}more rows or wider ranges would tell."
+        f"{fewer}more rows or wider ranges would tell."
     )
 
 
@@ -96,6 +96,8 @@ def report(check: DimensionCheck, command_line: bool, detailed: bool) -> str:
 def _candidates(check: DimensionCheck) -> list[str]:
     lines = []
     for term, rows in check.missing.groupby("term"):
+        if rows["name"].iloc[0] == UNLISTED:
+            continue
         lines.append(
             f"What {_owner(check, term)} may lack (sizes are for a numerical factor of 1):"
         )
@@ -108,7 +110,7 @@ def _candidates(check: DimensionCheck) -> list[str]:
                 size = "" if np.isnan(row.value) else f", of size {row.value:.3g} {row.unit}"
                 if np.isfinite(row.factor):
                     size = f"; its known value leaves a factor of {row.factor:.3g}"
-                same = "or, with the same exponents, " * bool(place)
+                same = "or, with the same exponents, " if place else ""
                 lines.append(f"  {row.probability:4.0%}  {same}{row.name}")
                 lines.append(f"        {row.dimension} {_power(row)}{size}")
     return lines
@@ -116,14 +118,22 @@ def _candidates(check: DimensionCheck) -> list[str]:
 
 def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
     problem, text = check.problem, check.remedy(command_line=command_line) or ""
-    fill = f", with your own number for {PLACEHOLDER}" * (PLACEHOLDER in text)
-    listed = " and list it among the predictors" * bool(check.fits.variants.model.predictors)
+    fill = f", with your own number for {PLACEHOLDER}" if PLACEHOLDER in text else ""
+    listed = (
+        " and list it among the predictors"
+        if check.fits.variants.model.predictors and not command_line
+        else ""
+    )
     how = "add this" if command_line else "pass this to read()"
     lines = [f"To try the likeliest{fill}, {how}{listed}:", f"  {text}"]
     if (check.missing.drop_duplicates("term")["name"] == UNLISTED).any():
+        lines = [
+            "No known quantity of a plausible size clearly matches the exponents. Several may be "
+            "missing, such as a fluid's properties: add those that you know."
+        ]
+    else:
         lines.append(
-            "That only restates the fitted exponents, so a check with it proves nothing. Several "
-            "quantities may be missing, such as a fluid's properties: add those that you know."
+            "The names hold if what is missing is constant, and the headers' units are right."
         )
     table = problem.table
     given = [n for n in (problem.response, *check.law.predictors) if n not in table.recipes]
@@ -140,16 +150,13 @@ def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
             f"Errors shared by the rows of one {' or '.join(labels)} can fake a violation. "
             f"Check again with {option}."
         )
-    return [
-        *lines,
-        "The names hold if what is missing is constant, and the units in the headers are right.",
-    ]
+    return lines
 
 
 def _gap(check: DimensionCheck) -> list[str]:
     lines = []
     if not check.reachable:
-        pinned = ", with these exponents pinned," * bool(check.problem.spec.fixed)
+        pinned = ", with these exponents pinned," if check.problem.spec.fixed else ""
         lines.append(
             f"No product of the predictors{pinned} has the dimension of "
             f"{check.problem.response!r}, so only the free law can be fitted."
@@ -200,10 +207,9 @@ def _predictive(check: DimensionCheck, detailed: bool) -> list[str]:
             f"The free law's 95% band covers {covered} of {len(rows)} rows, with {outliers}."
         )
     if shape is not None and shape.curved:
-        caution = " The wrong shape can fake a violation, so try a sum with one more term."
         lines.append(
             f"The free law's residuals are curved: a bend would cut their scatter by "
-            f"{1 - shape.scatter:.0%}.{caution * (check.verdict == 'violated' and check.reachable)}"
+            f"{1 - shape.scatter:.0%}. The verdict allows for any bend that the units do."
         )
     elif shape is not None:
         lines.append("The free law's residuals show no clear curvature.")

@@ -1,0 +1,152 @@
+"""A quick test, by least squares, of whether a regression's misses follow a shape."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import chdtrc, fdtrc, ndtri
+
+from bayesda.graph.arrays import thinned
+from bayesda.models.noise import NOISE_FLOOR
+from bayesda.models.robust import robust_fit
+
+MOST_ROWS = 1000
+_UNLIKELY, _WORTHWHILE = 0.003, 0.95
+_FAR = 5.0  # In scales of Student-t noise with 4 degrees of freedom.
+_NEIGHBOURS, _MOST_STEPS = 4, 6
+
+
+@dataclass(frozen=True)
+class Bend:
+    """What a smooth function, added to a regression, does for it."""
+
+    p_value: float
+    scatter: float
+    """The scatter with that function, over the scatter without."""
+    columns: np.ndarray
+    """The design, then the function's basis, then the target."""
+    sound: np.ndarray
+    """Whether each row is free of a lone, gross error."""
+
+    width: int
+    """The number of the design's own columns."""
+
+    def without_shape(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a regression with these misses, but with normal noise in place of the shape.
+
+        Heavy tails then show only where they stand out from the law's own misfit.
+        """
+        design, target = self.columns[:, : self.width], self.columns[:, -1]
+        curve = self.columns[:, :-1] @ robust_fit(self.columns[:, :-1], target)[0]
+        misfit = np.std(curve - design @ np.linalg.lstsq(design, curve)[0])
+        stand_in = ndtri((np.random.default_rng(0).permutation(len(curve)) + 0.5) / len(curve))
+        return design, target - curve + misfit * stand_in
+
+    @property
+    def curved(self) -> bool:
+        """Whether the law clearly has the wrong shape."""
+        return self.p_value < _UNLIKELY and self.scatter < _WORTHWHILE
+
+
+def span(columns: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
+    """Return an orthonormal basis of some columns' span."""
+    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
+    return left[:, singular > tolerance * singular.max(initial=0)]
+
+
+def in_company(places: np.ndarray, misses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return whether each of some rows has neighbours that miss on its side, and nearly as far.
+
+    Such a row shows a shape, and is no outlier. Each column of `places` is one way to be near.
+    """
+    found = np.zeros(len(rows), bool)
+    if len(rows) and len(misses) > 2 * _NEIGHBOURS:
+        for space in (span(places), *places.T[:, :, None]):
+            if np.ptp(space) > 0:
+                near = KDTree(space).query(space[rows], _NEIGHBOURS + 1)[1]
+                found |= np.sum(misses[near] / misses[rows, None] > 0.3, axis=1) >= _NEIGHBOURS
+    return found
+
+
+def _bases(places: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield sets of functions, coarse and fine, of each column of `places` and of them all."""
+    for column in places.T:
+        if np.ptp(column) > 1e-9:
+            u = (column - column.mean()) / column.std()
+            yield u[:, None] ** 2
+            for knots in (4, 16):  # Cubic splines.
+                yield np.abs(u[:, None] - np.quantile(u, np.linspace(0, 1, knots))) ** 3
+    white = span(places - places.mean(axis=0), 1e-6) * np.sqrt(len(places))
+    if 1 < white.shape[1] < 12:
+        yield np.column_stack(
+            [a * b for a, b in itertools.combinations_with_replacement(white.T, 2)]
+        )
+    for centres in (20, 80) if white.shape[1] > 1 else ():
+        yield cdist(white, white[thinned(len(white), centres)]) ** 3
+
+
+def find_bend(
+    places: np.ndarray, columns: np.ndarray, adjust: Callable[[np.ndarray], np.ndarray]
+) -> Bend:
+    """Add functions of `places` to the regression of the last of some columns, while they help.
+
+    `adjust` does to a function's values whatever was done to the columns, such as weighting.
+    """
+    design, target = columns[:, :-1], columns[:, -1]
+    bases = [adjust(basis) for basis in _bases(places) if 3 * basis.shape[1] < len(target)]
+    first_p_value, tries = 1.0, len(bases)
+    for step in range(_MOST_STEPS + 1):
+        coefficients, scale, _ = robust_fit(design, target)
+        misses, sound = target - design @ coefficients, np.ones(len(target), bool)
+        far = np.flatnonzero(np.abs(misses) > _FAR * scale)
+        sound[far] = in_company(places, misses, far)
+        known = span(design[sound])
+        tests = [_test(known, basis[sound], target[sound]) for basis in bases]
+        if not tests or step == _MOST_STEPS:
+            break
+        best = min(range(len(tests)), key=tests.__getitem__)
+        p_value = min(tests[best][0] * tries, 1.0)
+        first_p_value = first_p_value if step else p_value
+        if p_value > _UNLIKELY:
+            break
+        design = np.hstack([design, bases.pop(best)])
+    before, after = (_scatter(own[sound], target[sound]) for own in (columns[:, :-1], design))
+    return Bend(
+        first_p_value,
+        after / before,
+        np.column_stack([design, target]),
+        sound,
+        columns.shape[1] - 1,
+    )
+
+
+def _scatter(design: np.ndarray, target: np.ndarray) -> float:
+    known = span(design)
+    misses = target - known @ (target @ known)
+    return float(np.sqrt(misses @ misses / max(len(misses) - known.shape[1], 1) + NOISE_FLOOR**2))
+
+
+def _test(known: np.ndarray, basis: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    """Return the p-value of adding a basis to an orthonormal design, and the variance then left."""
+    rest = basis - known @ (known.T @ basis)
+    strengths, axes = np.linalg.eigh(rest.T @ rest)
+    new = strengths > 1e-12 * np.sum(basis**2)
+    added, misses = (
+        rest @ (axes[:, new] / np.sqrt(strengths[new])),
+        target - known @ (target @ known),
+    )
+    df, spare = added.shape[1], len(target) - known.shape[1] - added.shape[1]
+    if not df or spare < max(3, len(target) / 3):
+        return 1.0, np.inf
+    explained = np.sum((misses @ added) ** 2)
+    variance = (misses @ misses - explained) / spare + NOISE_FLOOR**2
+    # Unequal scatter can fool the F test, but not the score test with each row's own variance.
+    scores = span(added * misses[:, None]).sum(axis=0)
+    if chdtrc(df, scores @ scores) > 0.05:
+        return 1.0, variance
+    return float(fdtrc(df, spare, explained / df / variance)), variance
