@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,7 +14,7 @@ from scipy.special import chdtrc, fdtrc, ndtri
 
 from bayesda.graph.arrays import thinned
 from bayesda.models.noise import NOISE_FLOOR
-from bayesda.models.robust import robust_fit
+from bayesda.models.robust import lone_blunder, robust_fit
 
 MOST_ROWS = 1000
 _UNLIKELY, _WORTHWHILE = 0.003, 0.95
@@ -36,16 +37,25 @@ class Bend:
     width: int
     """The number of the design's own columns."""
 
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        design, target = self.columns[:, :-1], self.columns[:, -1]
+        return design @ robust_fit(design[self.sound], target[self.sound])[0]
+
+    @property
+    def misfit(self) -> float:
+        """The root mean square of the shape that the design alone misses."""
+        design, fitted = self.columns[self.sound, : self.width], self._fitted[self.sound]
+        return float(np.std(fitted - design @ np.linalg.lstsq(design, fitted)[0]))
+
     def without_shape(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a regression with these misses, but with normal noise in place of the shape.
 
         Heavy tails then show only where they stand out from the law's own misfit.
         """
-        design, target = self.columns[:, : self.width], self.columns[:, -1]
-        curve = self.columns[:, :-1] @ robust_fit(self.columns[:, :-1], target)[0]
-        misfit = np.std(curve - design @ np.linalg.lstsq(design, curve)[0])
-        stand_in = ndtri((np.random.default_rng(0).permutation(len(curve)) + 0.5) / len(curve))
-        return design, target - curve + misfit * stand_in
+        rows = len(self.columns)
+        stand_in = self.misfit * ndtri((np.random.default_rng(0).permutation(rows) + 0.5) / rows)
+        return self.columns[:, : self.width], self.columns[:, -1] - self._fitted + stand_in
 
     @property
     def curved(self) -> bool:
@@ -67,7 +77,7 @@ def in_company(places: np.ndarray, misses: np.ndarray, rows: np.ndarray) -> np.n
     found = np.zeros(len(rows), bool)
     if len(rows) and len(misses) > 2 * _NEIGHBOURS:
         for space in (span(places), *places.T[:, :, None]):
-            if np.ptp(space) > 0:
+            if space.size and np.ptp(space) > 0:
                 near = KDTree(space).query(space[rows], _NEIGHBOURS + 1)[1]
                 found |= np.sum(misses[near] / misses[rows, None] > 0.3, axis=1) >= _NEIGHBOURS
     return found
@@ -99,11 +109,13 @@ def find_bend(
     """
     design, target = columns[:, :-1], columns[:, -1]
     bases = [adjust(basis) for basis in _bases(places) if 3 * basis.shape[1] < len(target)]
+    sound = np.arange(len(target)) != lone_blunder(design, target)
     first_p_value, tries = 1.0, len(bases)
     for step in range(_MOST_STEPS + 1):
-        coefficients, scale, _ = robust_fit(design, target)
-        misses, sound = target - design @ coefficients, np.ones(len(target), bool)
+        coefficients, scale, _ = robust_fit(design[sound], target[sound])
+        misses = target - design @ coefficients
         far = np.flatnonzero(np.abs(misses) > _FAR * scale)
+        sound = np.ones(len(target), bool)
         sound[far] = in_company(places, misses, far)
         known = span(design[sound])
         tests = [_test(known, basis[sound], target[sound]) for basis in bases]

@@ -17,7 +17,7 @@ def extremes_first(columns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return order[np.argsort(last[order], kind="stable")]
 
 
-def _regress(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def regress(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return weighted least squares, leaning to zero wherever the rows say nothing."""
     weighted = design * (weights / (weights.sum(axis=2, keepdims=True) + 1e-300))[:, :, None]
     normal = weighted @ design.swapaxes(2, 3) + 1e-4 * np.eye(design.shape[2])
@@ -36,7 +36,7 @@ def through_few_rows(
     nearness = distances.argsort(axis=2).argsort(axis=2) / rows
     draws = rng.random((count, terms, rows)) + nearness * rng.choice([0, 0.3, 2], (count, terms, 1))
     chosen = np.where(usable, draws, np.inf).argsort(axis=2).argsort(axis=2) <= width
-    return _regress(design, np.where(usable, target, 0), (chosen + 1e-9) * usable)
+    return regress(design, np.where(usable, target, 0), (chosen + 1e-9) * usable)
 
 
 @np.errstate(all="ignore")
@@ -65,7 +65,7 @@ def touching_terms(
     direction, tilt = draws @ whiten / np.sqrt(max(width - 1, 1))
     position = (direction @ design)[:, :, 0]
     focus = np.exp(np.clip(position * rng.uniform(0, 3, (count, terms, 1)), -30, 30)) * usable
-    theta = _regress(design, target, focus)
+    theta = regress(design, target, focus)
     theta += tilt[:, :, 0] * np.exp(rng.uniform(np.log(0.1), np.log(3), (count, terms, 1)))
 
     excess = power[:, None, None] * ((theta[:, :, None] @ design)[:, :, 0] - target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesda.data.table import Table
-from bayesda.dimensions.groups import pi_groups
+from bayesda.dimensions.groups import PiGroups, pi_groups
 from bayesda.errors import BayesdaError
 from bayesda.formula.tree import significant
 from bayesda.graph.arrays import Arrays, Tensor, Tensors, thinned
@@ -51,6 +52,15 @@ class Terms(NamedTuple):
     coefficients: np.ndarray
     """Draws by terms by features."""
     power: np.ndarray
+
+
+class Boundary(NamedTuple):
+    """Draws of where one term gives way to another: at ``gap + features @ slopes = 0``."""
+
+    first: int
+    second: int
+    gap: np.ndarray
+    slopes: np.ndarray
 
 
 class PowerTerms(Mean):
@@ -162,6 +172,23 @@ class PowerTerms(Mean):
         axes, split = np.eye(len(self.features)), len(self.predictors)
         return np.hstack([axes[:, :split] @ self.space.dual.free, axes[:, split:]])
 
+    @property
+    def reaches_response(self) -> bool:
+        """Whether some product of the predictors has the response's dimension."""
+        return not self.space.dual.unreachable(self.space.target).any()
+
+    @cached_property
+    def groups(self) -> PiGroups:
+        """The familiar Pi groups, the response's first. The law must `reaches_response`."""
+        return pi_groups(self.table, self.response, self.predictors)
+
+    @property
+    def group_axes(self) -> np.ndarray:
+        """Features by groups: each of `groups` but the first, then the `linear` columns."""
+        groups = self.groups[1:] if self.predictors else []
+        powers = [[float(g.exponents.get(n, 0)) for n in self.features] for g in groups]
+        return np.column_stack([*powers, np.eye(len(self.features))[:, len(self.predictors) :]])
+
     def outside(self, seen: Table, new: Table, inputs: Arrays) -> np.ndarray:
         return self.beyond(self.features_of(seen, inputs), self.features_of(new, inputs))
 
@@ -169,11 +196,8 @@ class PowerTerms(Mean):
         """Flag centred features outside those seen: in Pi space, if the constraint is hard."""
         if self.constraint != "hard":
             return outside(seen, new)
-        axes, split = self.dimensionless, len(self.predictors)
-        groups = pi_groups(self.table, self.response, self.predictors)[1:] if split else []
-        powers = [[float(g.exponents.get(n, 0)) for n in self.features] for g in groups]
-        named = np.column_stack([*powers, np.eye(len(self.features))[:, split:]])
-        return outside(seen @ axes, new @ axes, axes.T @ named)
+        axes = self.dimensionless
+        return outside(seen @ axes, new @ axes, axes.T @ self.group_axes)
 
     def unseen(self, basis: np.ndarray) -> np.ndarray:
         """Return the combinations of some moves of the coefficients that change no fitted row."""
@@ -367,6 +391,14 @@ class PowerTerms(Mean):
             terms.append(term)
         return terms
 
+    def boundaries(self, variables: Arrays, inputs: Arrays) -> list[Boundary]:
+        """Return where each pair of terms is equal in size."""
+        levels, coefficients, _ = self.terms(variables)
+        return [
+            Boundary(i, j, levels[:, j] - levels[:, i], coefficients[:, j] - coefficients[:, i])
+            for i, j in itertools.combinations(range(self.count), 2)
+        ]
+
     def _sources(self, index: int) -> list[str]:
         """Say of each of a term's coefficients what fixes it."""
 
@@ -409,7 +441,7 @@ class PowerTerms(Mean):
                 shown[f"coefficient{tag}"] = Parameter(draws, remark)
             else:  # The mean of something so skewed would say nothing.
                 shown[f"log10 coefficient{tag}"] = Parameter(logs / np.log(10), remark)
-            if tag:
+            if tag and "weight" in variables:
                 share = "share at the data's centre" if self.axis == "term" else "share of rows"
                 shown[f"weight{tag}"] = Parameter(variables["weight"][:, j], share)
         return shown

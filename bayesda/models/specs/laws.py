@@ -14,6 +14,7 @@ from bayesda.models.means.exponents import ExponentSpace
 from bayesda.models.means.mixture import PowerMixture
 from bayesda.models.means.power_sum import Blend, PowerSum
 from bayesda.models.means.power_terms import Freedom, PowerTerms
+from bayesda.models.means.switch import PowerSwitch
 from bayesda.models.noise import Noise
 from bayesda.models.specs.regression import RegressionSpec
 from bayesda.reading.screening import default_predictors
@@ -40,6 +41,7 @@ class LawSpec(RegressionSpec):
 
     mean_parameters = (
         *("exponent", "coefficient", "intercept", "slope", "weight", "power"),
+        *("switch_point", "switch_steepness", "switch_tilt"),
         *("lambda_free", "lambda_constrained", "lambda_reduced"),
     )
     axis: ClassVar[str | None] = None
@@ -282,6 +284,10 @@ class PowerLawMixture(LawSpec):
     ----------
     components
         The number of laws.
+    switch
+        Whether the Pi groups decide which law a row follows, as the Reynolds number does in a
+        pipe. The components then come in the order of that group, and `crossovers` gives each
+        transition.
 
     Examples
     --------
@@ -291,11 +297,15 @@ class PowerLawMixture(LawSpec):
 
     noise: str = "laplace"
     components: int = 2
+    switch: bool = False
 
     axis = "component"
 
     def __post_init__(self) -> None:
-        self._store(components=options.whole("components", self.components, 1, MOST_TERMS))
+        self._store(
+            components=options.whole("components", self.components, 1, MOST_TERMS),
+            switch=bool(self.switch),
+        )
         super().__post_init__()
 
     @property
@@ -303,11 +313,9 @@ class PowerLawMixture(LawSpec):
         return self.components
 
     def mean(self, table: Table, noise: Noise) -> PowerTerms:
-        return (
-            PowerMixture(self.freedom(table), noise)
-            if self.size > 1
-            else super().mean(table, noise)
-        )
+        if self.size == 1:
+            return super().mean(table, noise)
+        return (PowerSwitch if self.switch else PowerMixture)(self.freedom(table), noise)
 
 
 def _per_term(option: str, values: Any, terms: int) -> tuple[Any, ...]:

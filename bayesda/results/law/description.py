@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from bayesda.dimensions.groups import PiGroup, pi_groups
+import numpy as np
+
+from bayesda.dimensions.groups import group_axis
+from bayesda.models.means.switch import PowerSwitch
 from bayesda.results.description import RegressionDescription
 from bayesda.results.law import terms
+from bayesda.results.law.groups import group_form, group_powers, has_group_form
 from bayesda.results.law.verdict import contradiction
 from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import without_blunders
@@ -23,13 +28,47 @@ class LawDescription(RegressionDescription):
     def assumptions(self) -> str:
         return f"{self.law.constraint} constraint, {super().assumptions()}"
 
+    def headline(self) -> list[str]:
+        return super().headline() + (group_form(self.fit) if has_group_form(self.fit) else [])
+
+    def parameters(self) -> Mapping[str, tuple[np.ndarray, str]]:
+        return {
+            **super().parameters(),
+            **(group_powers(self.fit) if has_group_form(self.fit) else {}),
+        }
+
+    def _crossovers(self, ci_prob: float) -> list[str]:
+        law, lines = self.law, []
+        table = terms.crossovers(self.fit, ci_prob=ci_prob).query("in_data")
+        in_groups = ~table["predictor"].isin(law.features)
+        varying = sum(map(self.fit.data.varies, law.features))
+        if (
+            in_groups.any() and varying > 1
+        ):  # They say the same as the predictors, and for all rows.
+            table, varying = (
+                table[in_groups],
+                sum(np.ptp(law.centred @ law.group_axes, axis=0) > 1e-9),
+            )
+        held = ", with the others at their centres" if varying > 1 else ""
+        for row in table.itertuples():
+            value = f"{_short(row.median)} {row.unit}".strip()
+            event = f"{str(law.axis).title()}s {row.first} and {row.second} cross over"
+            if isinstance(law, PowerSwitch):
+                event = f"The transition from component {row.first} to {row.second} is"
+            lines.append(
+                f"{event} at {row.predictor} = {value} "
+                f"({_short(row.lower)} to {_short(row.upper)}){held}."
+            )
+        return lines
+
     @cached_property
     def _ranges(self) -> dict[str, list[float]]:
         """The range of each Pi group; or of each predictor, if the response is in no group."""
         law, table, values = self.law, without_blunders(self.fit).table, {}
-        if law.predictors and not law.space.dual.unreachable(law.space.target).any():
-            for group in pi_groups(table, law.response, law.predictors):
-                values[_label(group)] = group.values(table)
+        if law.predictors and law.reaches_response:
+            for group, symbol in zip(law.groups, law.groups.symbols, strict=True):
+                label, column = group_axis(group, table)
+                values[f"{symbol} = {label}" if len(group.exponents) > 1 else label] = column
         for name in law.linear if values and law.constraint == "hard" else law.features:
             if table.varies(name):
                 values.setdefault(table.header(name), table[name])
@@ -38,17 +77,11 @@ class LawDescription(RegressionDescription):
     def details(self, ci_prob: float) -> list[str]:
         law, lines = self.law, ["Range of the data:"]
         lines += [
-            f"  {label}: {low:.3g} to {high:.3g}" for label, (low, high) in self._ranges.items()
+            f"  {label}: {_short(low)} to {_short(high)}"
+            for label, (low, high) in self._ranges.items()
         ]
         if law.count > 1:
-            others = sum(map(self.fit.data.varies, law.features)) > 1
-            held = ", with the other predictors at their centres" if others else ""
-            for row in terms.crossovers(self.fit, ci_prob=ci_prob).query("in_data").itertuples():
-                value = f"{row.median:.3g} {row.unit}".strip()
-                lines.append(
-                    f"{str(law.axis).title()}s {row.first} and {row.second} cross over at "
-                    f"{row.predictor} = {value} ({row.lower:.3g} to {row.upper:.3g}){held}."
-                )
+            lines += self._crossovers(ci_prob)
         if self.problem.is_mixture:
             lines.append(
                 "Each row is judged below against the component that it likeliest follows."
@@ -80,6 +113,5 @@ class LawDescription(RegressionDescription):
         return super().facts() | facts
 
 
-def _label(group: PiGroup) -> str:
-    text = str(group)
-    return f"{text} ({group.name})" if group.name and group.name not in text else text
+def _short(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import count, thinned
 from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.means.power_sum import PowerSum
 from bayesda.models.means.power_terms import PowerTerms, Terms
+from bayesda.models.means.switch import PowerSwitch
 from bayesda.results.posterior import Posterior
 
 _CROSSOVER_COLUMNS = ["first", "second", "predictor", "unit", "median", "lower", "upper", "in_data"]
+
+
+class _Way(NamedTuple):
+    """A quantity to cross over in: its powers of the features, and what raises it alone."""
+
+    name: str
+    unit: Unit
+    axis: np.ndarray
+    move: np.ndarray
 
 
 def law_of(fit: Posterior) -> PowerTerms:
@@ -44,15 +55,15 @@ def term_shares(fit: Posterior, new: Any = None) -> pd.DataFrame:
     There is a column for each term. Rows add up to 1, and a subtracted term's share is negative.
     """
     law, problem = _several(fit), fit.problem
-    if law.axis == "component" and new is not None:
+    output = "share_" if law.axis == "term" else "claim_" if new is None else "weight:"
+    if output == "weight:" and not isinstance(law, PowerSwitch):
         raise BayesdaError(
             "A row's component depends on its response, so only fitted rows have one."
         )
     table = fit.data if new is None else problem.new_rows(new)
     rows = problem.rows if new is None else problem.encode(table, observed=False)
-    output = "share" if law.axis == "term" else "claim"
     with working("Sharing rows out"):
-        shares = fit.row_means([f"{output}_{j}" for j in range(law.count)], rows)
+        shares = fit.row_means([f"{output}{j}" for j in range(law.count)], rows)
     frame = pd.DataFrame(shares, index=pd.Index(table.rows, name="row"))
     return frame.rename_axis(columns=law.axis)
 
@@ -65,26 +76,41 @@ def membership(fit: Posterior) -> pd.DataFrame:
 
 
 def crossovers(fit: Posterior, *, ci_prob: float = 0.95) -> pd.DataFrame:
-    """Return where each pair of terms is equal in size, along each predictor that varies.
+    """Return where each pair of terms is equal in size, or where each regime of a switch ends.
 
-    The other predictors stay at their geometric means. A predictor is listed where the two
-    exponents clearly differ. Values are in its unit as read, and ``in_data`` says whether the
-    median lies within the data.
+    There is a row for each predictor along which that clearly happens, with the others at their
+    geometric means, and under a hard constraint one for each such Pi group. A switch lists the
+    groups first. Values are in the unit as read, and ``in_data`` says whether the median lies
+    within the data.
     """
-    law, tail = _several(fit), options.tail(ci_prob)
-    levels, coefficients, _ = term_draws(fit)
+    law, tail, inputs = _several(fit), options.tail(ci_prob), fit.problem.inputs
+    axes = np.eye(len(law.features))
+    ways = [_Way(n, fit.data.units[n], axes[k], axes[k]) for k, n in enumerate(law.features)]
+    if law.constraint == "hard" and law.predictors:
+        parts = (
+            law.groups[1:],
+            law.groups.symbols[1:],
+            law.group_axes.T,
+            np.linalg.pinv(law.group_axes),
+        )
+        groups = [
+            _Way(s, Unit(), a, m)
+            for g, s, a, m in zip(*parts, strict=False)
+            if len(g.exponents) > 1
+        ]
+        ways = groups + ways if isinstance(law, PowerSwitch) else ways + groups
     found = []
-    for i, j in itertools.combinations(range(law.count), 2):
-        for k, name in enumerate(law.predictors):
-            slope, logs = coefficients[:, i, k] - coefficients[:, j, k], law.centred[:, k]
-            if not logs.any() or abs(slope.mean()) <= 2.5 * slope.std() + 1e-9:
+    for first, second, gap, slopes in law.boundaries(fit.variables, inputs):
+        for name, unit, axis, move in ways:
+            slope = slopes @ move
+            if np.ptp(law.centred @ axis) < 1e-9 or abs(slope.mean()) <= 2.5 * slope.std() + 1e-9:
                 continue
-            where = np.quantile((levels[:, j] - levels[:, i]) / slope, [0.5, tail, 1 - tail])
-            unit = fit.data.units[name]
+            where = np.quantile(-gap / slope, [0.5, tail, 1 - tail])
+            features = where + inputs["centre"] @ axis
             with np.errstate(over="ignore"):
-                values = unit.from_si(np.exp(where + fit.problem.inputs["centre"][k]))
-            point = where[0] * np.eye(len(law.features))[[k]]
-            found.append((i, j, name, unit.text, *values, not law.beyond(law.centred, point)[0]))
+                values = unit.from_si(features if name in law.linear else np.exp(features))
+            in_data = not law.beyond(law.centred, where[0] * move[None])[0]
+            found.append((first, second, name, unit.text, *values, in_data))
     return pd.DataFrame(found, columns=_CROSSOVER_COLUMNS)
 
 
@@ -99,7 +125,7 @@ def unidentified(fit: Posterior) -> list[str]:
     levels, coefficients, power = (draws[::step] for draws in term_draws(fit))
     logs = levels[:, :, None] + coefficients @ features.T
     if word == "component":
-        peaks = np.log(fit.variables["weight"][::step])
+        peaks = np.log(fit.variables.get("weight", np.ones_like(fit.variables["sigma"]))[::step])
     else:
         scaled = power[:, None, None] * logs
         peaks = (scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True)).max(axis=2)

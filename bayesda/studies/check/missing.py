@@ -105,9 +105,11 @@ class _Evidence:
         self.gap, self._origin = verdict.gaps[:, index].mean(axis=0), gaps.mean(axis=0)
         self.tolerance = law.space.tolerance
         # The exponents of a law that bends are only averages over these rows.
-        bends = not regression_of(free).is_mixture and regression_of(free).bend.scatter < 0.8
+        problem, self.wobble = regression_of(free), 0.0
+        if not (verdict.beside_curve or problem.is_mixture) and problem.bend.curved:
+            self.wobble = problem.bend.misfit / law.centred.std(axis=0).max()
         sd = 0.0 if self.offset is None else np.linalg.norm(self.offset.root, 2)
-        self.is_sharp = sd < _VAGUE and not (bends and not verdict.beside_curve)
+        self.is_sharp = np.hypot(sd, self.wobble) < _VAGUE
         logs = law.log_coefficients(term_draws(free), free.problem.inputs)[:, index]
         # Regressing the draws on the gap gives the posterior with the gap held at any value.
         self.untested = complement(np.hstack([term.rigid, np.linalg.qr(term.weights)[0]]))
@@ -144,7 +146,7 @@ class _Evidence:
     def _log_density(self, gaps: np.ndarray, slack: np.ndarray) -> np.ndarray:
         if self.offset is None:
             return np.zeros(gaps.shape[:-1])
-        weights = self.term.weights
+        weights, slack = self.term.weights, np.hypot(slack, self.wobble)
         root = np.linalg.qr(np.vstack([self.offset.root.T, slack[:, None] * weights]), mode="r")
         z = (gaps @ weights - self.offset.mean) @ np.linalg.inv(root)
         return _log_normal(z, 1.0).sum(axis=-1) - np.log(np.abs(np.diag(root))).sum()
