@@ -321,6 +321,22 @@ def parse_unit(text: Any, dimensions: tuple[str, ...] = ()) -> Unit:
     return _parse(text.strip(), tuple(dimensions))
 
 
+def unit_words(unit: Unit, dimensions: tuple[str, ...] = ()) -> dict[Unit, Fraction]:
+    """Split a unit into powers of its words; or of SI's, if it is not simply their product."""
+    with suppress(UnitError):
+        words: dict[Unit, Fraction] = {}
+        for base, power in _split(phrases.normalise(unit.text))[0]:
+            if isinstance(base, float):
+                continue
+            word = _parse(base, dimensions)
+            word = _parse("K" if word.scale == 1 else "degR", ()) if word.offset else word
+            words[word] = words.get(word, Fraction(0)) + power
+        scale = math.prod(word.scale ** float(power) for word, power in words.items())
+        if math.isclose(scale, unit.scale) and not unit.decibel:
+            return words
+    return {Unit.si(Dimension({base: 1})): power for base, power in unit.dimension.items()}
+
+
 def _from_meaning(meaning: foreign.Meaning, dimensions: tuple[str, ...]) -> Unit:
     """Take another package's unit as it is meant there, spelt its way if that agrees here."""
     powers = {base: p for base, p in meaning.powers.items() if p and base not in foreign.COUNTS}

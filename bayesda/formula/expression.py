@@ -73,6 +73,11 @@ class Expression:
         #: The columns and constants that it uses, in order of appearance.
         self.names = tuple(dict.fromkeys(n.text for n in leaves.values() if n.kind == "name"))
 
+    @property
+    def tree(self) -> Node:
+        """The formula as it was parsed."""
+        return self._root
+
     def __str__(self) -> str:
         return self.text
 

@@ -218,6 +218,11 @@ class Mean(Part, ABC):
         return {}
 
     @property
+    def rounds(self) -> int:
+        """How often the search asks for `variations`. If ever, a trial fit refines the inputs."""
+        return self.count - 1
+
+    @property
     def anchors(self) -> np.ndarray:
         """The rows at which `refine` is told a trial fit's level."""
         return np.arange(1)

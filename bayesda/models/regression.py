@@ -25,7 +25,7 @@ from bayesda.models.noise import flatten
 from bayesda.models.parts import Effect, Mean, Part, Scope
 from bayesda.models.priors import Priors
 from bayesda.models.scatter import Scatter
-from bayesda.models.search import Modes, find_modes
+from bayesda.models.search import Modes, best_point, find_modes
 from bayesda.reading.read import conform
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Regression(Problem):
 
     def derive_inputs(self) -> Mapping[str, Any]:
         inputs = dict(self._first_inputs)
-        if self.mean.count > 1:
+        if self.mean.rounds:
             best, trial = cut(self.modes.variables, slice(1)), self.trial
             outputs = Target(trial).outputs(best, cut(trial.rows, self.mean.anchors))
             for part in self.parts:
@@ -201,6 +201,8 @@ class Regression(Problem):
         target, some = Target(self), spaced(values, min(count(values), 1000))
         if self.mean.is_linear or self.is_mixture:
             point = {name: draws.mean(axis=0)[None] for name, draws in values.items()}
+        elif "prior_width" in self.inputs and not self.effects:
+            point = best_point(self, some)
         else:
             point = central_point(target, some, cut(self.rows, thinned(len(self.table), 300)))
         return target.derived(point) | point

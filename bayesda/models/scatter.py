@@ -111,6 +111,7 @@ class Scatter(Part):
         power = {} if self.mean.is_transformed else {"boxcox_lambda": 0.0}
         return {"nu": 4.0, "blunder_rate": 0.05, **power}
 
+    @np.errstate(over="ignore")
     def matching_sigma(self, misses: np.ndarray, inputs: Arrays) -> np.ndarray:
         """Return the `sigma` that suits each start's misses (starts by components by rows)."""
         nearest = np.nan_to_num(np.abs(misses), nan=10.0, posinf=10.0).min(axis=1)

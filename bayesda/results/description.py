@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesda.models.means.formula import GivenFormula
+from bayesda.models.means.formula import FormulaMean
 from bayesda.models.parts import Parameter
 from bayesda.results.equation import equation, headline
 from bayesda.results.posterior import Posterior, regression_of
@@ -34,6 +34,10 @@ class Description(ABC):
     @abstractmethod
     def parameters(self) -> Mapping[str, tuple[np.ndarray, str]]:
         """Return the draws of each parameter worth showing, with a short remark, by its label."""
+
+    def units(self) -> Mapping[str, str]:
+        """Return the unit of each parameter that the user named."""
+        return {}
 
     def details(self, ci_prob: float) -> list[str]:
         """Return further lines, to follow the table of parameters."""
@@ -64,16 +68,22 @@ class RegressionDescription(Description):
         return self.problem.scatter.title()
 
     def headline(self) -> list[str]:
-        if isinstance(mean := self.problem.mean, GivenFormula):
-            return [f"  {mean.response} = {mean.formula}"]
+        if isinstance(mean := self.problem.mean, FormulaMean):
+            fitted = headline(self.fit) if mean.settings else []
+            return [f"  {mean.response} = {mean.formula}", *fitted]
         return headline(self.fit)
 
     def parameters(self) -> Mapping[str, tuple[np.ndarray, str]]:
         problem = self.problem
         shown: dict[str, Parameter] = {}
         for part in (problem.mean, problem.scatter, *problem.effects.values()):
-            shown |= part.parameters(self.fit.variables, problem.inputs)
+            own = part.parameters(self.fit.variables, problem.inputs)
+            shown |= {f"noise {n}" if n in shown else n: row for n, row in own.items()}
         return shown
+
+    def units(self) -> Mapping[str, str]:
+        mean = self.problem.mean
+        return {n: u[0] for n, u in mean.units.items()} if isinstance(mean, FormulaMean) else {}
 
     def details(self, ci_prob: float) -> list[str]:
         variables, inputs = self.fit.variables, self.problem.inputs

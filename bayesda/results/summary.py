@@ -79,6 +79,8 @@ def summarise(
             orient="index",
             columns=["mean", "sd", "lower", "upper", "remark"],
         )
+    if units := description.units():
+        parameters["unit"] = [units.get(label.partition("[")[0], "") for label in parameters.index]
     notes = [*fit.problem.notes, *fit.data.notes]
     facts = {
         "model": repr(fit.settled),
@@ -115,7 +117,7 @@ def summarise(
 def parameter_table(parameters: pd.DataFrame, ci_prob: float) -> str:
     """Lay the parameters out, each to the precision that its uncertainty warrants."""
     lines = [("", "mean", "sd", f"{100 * ci_prob:g}% interval", "")]
-    for label, (mean, sd, lower, upper, remark) in parameters.iterrows():
+    for label, (mean, sd, lower, upper, remark, *_) in parameters.iterrows():
         if sd <= 1e-12 * max(abs(mean), 1e-3 * (abs(mean) < 1e-14) * ("exponent" in str(label))):
             lines.append((str(label), f"{mean:.6g}" if abs(mean) > 1e-14 else "0", "", "", remark))
             continue

@@ -1,85 +1,353 @@
-"""A mean that a formula gives, with nothing in it to fit."""
+"""A mean that the user's own formula gives, with any parameters in it fitted."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import sympy
+from pymc.logprob.transforms import ScaleTransform
 
 from bayesda.data.table import Table
+from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
-from bayesda.graph.arrays import Arrays
+from bayesda.formula.functions import evaluate
+from bayesda.formula.parameters import Form, substituted
+from bayesda.formula.symbolic import to_sympy
+from bayesda.graph.arrays import Arrays, Tensor, count, cut
+from bayesda.models.means.coordinates import Coordinates, Values, power_at
 from bayesda.models.noise import Noise
-from bayesda.models.parts import Block, Law, Mean, Scope
-from bayesda.models.support import outside
+from bayesda.models.parts import Block, Law, Mean, Parameter, Scope
+from bayesda.models.starts import extremes_first
+
+_ANCHORS, _STARTS, _VARIATIONS = 128, 2000, 600
+_WIDTH, _LINEAR_WIDTH = 3.0, 10.0  # Of the coordinates' priors.
+_LEAN = 0.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
+_TAKEN = ("y", "size", "row", "response", "sigma", "nu", "group", "constant", "chain", "draw")
+_REAL = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
 
 
-class GivenFormula(Mean):
-    """An expression in columns and constants, with the response's dimension."""
+class Setting(NamedTuple):
+    """What the user says of a parameter. Numbers are in its unit."""
 
-    sloped_row = "log_law"
+    unit: Unit | None = None
+    rough: float | None = None
+    bounds: tuple[float, float] | None = None
 
-    def __init__(self, table: Table, response: str, noise: Noise, text: str) -> None:
-        self.formula = Expression(text)
-        self.columns = self.formula.names
+
+class FormulaMean(Mean):
+    """An expression in columns, constants, parameters and perhaps the response itself."""
+
+    sloped_row, racers = "operands", 32
+
+    def __init__(
+        self,
+        table: Table,
+        response: str,
+        noise: Noise,
+        formula: Expression,
+        settings: Mapping[str, Setting],
+        priors: Collection[str],
+    ) -> None:
+        self.formula, self.settings = formula, settings
+        self.columns = tuple(n for n in formula.names if n not in (response, *settings))
         numeric = [name for name in self.columns if name in table.units]
         positive = [name for name in numeric if (table.si(name) > 0).all()]
         super().__init__(
             table, response, noise, positive, [n for n in numeric if n not in positive]
         )
-        values = self.values(table)
-        if (wrong := ~np.isfinite(values) | ((values <= 0) & (noise.scale != "linear"))).any():
-            raise BayesdaError(
-                f"{text!r} is undefined or not positive at {table.describe_rows(wrong)}. "
-                "Drop those rows, or use noise_scale='linear' if it is meant to be negative."
-            )
+        self.form = Form(formula, response, {n: s.unit for n, s in settings.items()}, table)
+        self.units = {name: self.form.unit(name) for name in settings}
+        self.labels = {
+            name: name if name.isidentifier() and name not in _TAKEN else f"parameter_{i}"
+            for i, name in enumerate(settings)
+        }
+        self.is_implicit, self.is_linear = response in formula.names, not settings
+        self.with_prior = [name for name in settings if name in priors]
+        tied = [n for n, s in settings.items() if n in priors or s.bounds or s.rough is not None]
+        self.coordinates = Coordinates(self.form, tied)
+        if self.coordinates.untied:
+            self.coordinates.find_symmetries(*self._anchors(self.inputs({})))
+        found = self.coordinates
+        self.key = repr(
+            (formula, self.form.tree, settings, self.units, found.even, found.swaps, self.features)
+        )
+        self._is_positive = bool((table.si(response) > 0).all())
+        self.key = self.key, response, self._is_positive
 
     def title(self) -> str:
-        return "Given correlation"
+        return "Fitted formula" if self.settings else "Given correlation"
 
-    def values(self, table: Table) -> np.ndarray:
-        """Return the formula's value in each row, in SI."""
-        values, dimension = self.formula.evaluate(table)
-        if dimension != (wanted := self.table.units[self.response].dimension):
-            raise BayesdaError(
-                f"{self.formula.text!r} has the dimension {dimension}, but {self.response!r} has "
-                f"{wanted}. Give its numbers units, as in '0.5 [m/s]', or add constants."
-            )
-        return values
+    @property
+    def rounds(self) -> int:
+        return min(len(self.coordinates.nonlinear), 3)
+
+    def _operands(self, table: Table) -> np.ndarray:
+        columns = [operand.evaluate(table)[0] for operand in self.form.operands.values()]
+        return np.column_stack(columns or [np.ones(len(table))])
+
+    def _named(self, operands: Any) -> Values:
+        return {name: operands[:, i] for i, name in enumerate(self.form.operands)}
+
+    def _anchors(self, inputs: Mapping[str, Any]) -> tuple[Values, Any]:
+        anchors = self._named(inputs["anchor_operands"])
+        return anchors | {self.response: inputs["anchor_response"]}, inputs["anchor_weights"]
 
     def inputs(self, known: Arrays) -> Mapping[str, Any]:
-        return {"size": np.sqrt(np.mean(self.table.si(self.response) ** 2))}
+        y = self.table.si(self.response)
+        size = np.sqrt(np.mean(y**2))
+        if not self.settings:
+            return {"size": size}
+        operands = self._operands(self.table)
+        rows = extremes_first(np.column_stack([operands, y]), np.random.default_rng(0))[:_ANCHORS]
+        rows = np.resize(rows, 32 * math.ceil(len(rows) / 32))  # So that graphs can be shared.
+        scale = np.full(len(rows), size) if self.noise.scale == "linear" else y[rows]
+        return {
+            "size": size,
+            "anchor_operands": operands[rows],
+            "anchor_response": y[rows],
+            "anchor_weights": 1 / scale / np.sqrt(len(rows)),
+            "prior_width": 1.0,
+        }
 
     @np.errstate(all="ignore")
     def encode(self, table: Table, inputs: Arrays, observed: bool) -> Arrays:
-        values = self.values(table) / inputs["size"]
-        if self.noise.scale != "linear":
-            return {"log_law": np.log(values)}
-        return {"log_law": np.log(np.abs(values) + 1e-300), "law_sign": np.sign(values)}
+        rows = {"operands": self._operands(table)}
+        if self.is_implicit:
+            from scipy.spatial import KDTree
+
+            # The search for the root starts at the nearest fitted row, which picks its branch.
+            spread, y = self.centred.std(axis=0) + 1e-300, self.table.si(self.response)
+            wanted = np.nan_to_num(self.features_of(table, inputs)) * (spread > 1e-300) / spread
+            rows["root_start"] = y[KDTree(self.centred / spread).query(wanted)[1]]
+        if observed and self.is_linear and not self.is_implicit:
+            self._require_defined(self._curve(self._named(rows["operands"]), 0, 0), table)
+        return rows
+
+    def _require_defined(self, curves: np.ndarray, table: Table) -> None:
+        right = np.isfinite(curves) & ((curves > 0) | (self.noise.scale == "linear"))
+        if (wrong := ~np.atleast_2d(right).any(axis=0) & np.ones(len(table), bool)).any():
+            raise BayesdaError(
+                f"{self.formula.text!r} is undefined or not positive at "
+                f"{table.describe_rows(wrong)}. Drop those rows, or use noise_scale='linear' if it "
+                "is meant to be negative."
+            )
+
+    def _curve(self, values: Values, start: Any, size: Any, library: Any = None) -> Any:
+        """Return the law in SI. An implicit one is solved by Newton's method, or else is NaN."""
+        if not self.is_implicit:
+            return evaluate(self.form.tree, values, library)
+        xp, knee = library or np, 1e-3 * start if self._is_positive else size
+
+        def gap(root: Any) -> Any:
+            side = evaluate(self.form.tree, values | {self.response: knee * xp.sinh(root)}, library)
+            return xp.arcsinh(side / knee) - root
+
+        root = xp.arcsinh(start / knee)
+        for _ in range(6):
+            here = gap(root)
+            step = xp.clip(1e-6 * here / (here - gap(root + 1e-6)), -2, 2)
+            root = root + step
+        return xp.where(abs(step) < 1e-3, knee * xp.sinh(root), np.nan)
+
+    def _unit(self, name: str, values: Values) -> tuple[Any, float]:
+        """Return the scale and the offset that take a parameter from its unit to SI."""
+        words = self.units[name][1].items()
+        scale = math.prod(
+            np.float64(word.scale) ** power_at(power, values) for word, power in words
+        )
+        return scale, np.float64(sum(word.offset for word, _ in words))
+
+    def _range(self, name: str, size: Any, values: Values, xp: Any) -> tuple[Any, Any, list[Any]]:
+        """Return a parameter's size, and the centre and the bounds of its coordinate."""
+        setting, (scale, offset), centre = self.settings[name], self._unit(name, values), _LEAN
+        if setting.rough:
+            rough = np.float64(setting.rough) * scale + offset
+            size, centre = abs(rough), xp.arcsinh(xp.sign(rough))
+        ends = [
+            xp.arcsinh((np.float64(end) * scale + offset) / size) if math.isfinite(end) else None
+            for end in setting.bounds or (math.inf, math.inf)
+        ]
+        return size, centre, ends
+
+    def _declare_nonlinear(self, scope: Scope, name: str, size: Tensor, values: Values) -> Tensor:
+        label, bounds = self.labels[name], self.settings[name].bounds
+        if name in self.with_prior:
+            prior, (scale, offset) = dict(scope.priors.given[name]), self._unit(name, values)
+            is_real = prior.pop("dist") in _REAL and not bounds
+            reach = max((abs(v) for key, v in prior.items() if key != "nu"), default=0) or 1.0
+            transform = ScaleTransform(lambda *_: np.float64(1 / reach)) if is_real else None
+            own = scope.priors.declare(label, key=name, bounds=bounds, transform=transform)
+            return own * scale + offset
+        size, centre, (lower, upper) = self._range(name, size, values, pt)
+        shape = f"{label}_coordinate", centre, _WIDTH * scope.inputs["prior_width"]
+        if lower is None and upper is None:
+            return size * pt.sinh(pm.Normal(*shape))
+        return size * pt.sinh(pm.TruncatedNormal(*shape, lower=lower, upper=upper))
+
+    def _declare_parameters(self, scope: Scope) -> Values:
+        anchors, weights = self._anchors(scope.inputs)
+        values = self.coordinates.place(lambda *a: self._declare_nonlinear(scope, *a), anchors, pt)
+        width = _LINEAR_WIDTH * scope.inputs["prior_width"]
+        given = {
+            name: pm.StudentT(f"{self.labels[name]}_coordinate", nu=4, sigma=width)
+            for name in self.coordinates.terms
+        }
+        values |= self.coordinates.solve(values, weights, given, pt)[0]
+        for name, label in self.labels.items():
+            if name not in self.with_prior:
+                scale, offset = self._unit(name, values)
+                pm.Deterministic(label, (values[name] - offset) / scale)
+        return {name: values[name] for name in self.settings}
 
     def declare(self, scope: Scope) -> list[Law]:
         rows, scope.size = scope.rows, scope.inputs["size"]
-        slopes = {name: rows[f"slope_{i}"] for i, name in enumerate(scope.moves)}
-        return [Law(scope.moved(rows["log_law"], slopes), slopes, rows.get("law_sign"))]
+        values = self._declare_parameters(scope) if self.settings else {}
+
+        def curve(operands: Tensor) -> Tensor:
+            law = self._curve(
+                values | self._named(operands), rows.get("root_start"), scope.size, pt
+            )
+            return law / scope.size + pt.zeros_like(operands[:, 0])
+
+        law, changes = curve(rows["operands"]), {}
+        for i, name in enumerate(scope.moves):
+            slope = rows[f"slope_{i}"]
+            # The step changes no operand by more than a millionth, or that in SI if it is zero.
+            reach = pt.switch(pt.eq(rows["operands"], 0), 1, abs(rows["operands"]))
+            step = 1e-6 / ((abs(slope) / reach).max(axis=1) + 1e-100)
+            changes[name] = (curve(rows["operands"] + step[:, None] * slope) - law) / step
+        if self.noise.scale != "linear":
+            slopes = {name: change / law for name, change in changes.items()}
+            return [Law(scope.moved(pt.log(law), slopes), slopes)]
+        law = scope.moved(law, changes) + 1e-100
+        slopes = {name: change / law for name, change in changes.items()}
+        return [Law(pt.log(abs(law)), slopes, pt.sign(law))]
+
+    @np.errstate(all="ignore")
+    def _draw(self, inputs: Arrays, rng: np.random.Generator, number: int, kept: Arrays) -> Arrays:
+        """Return random starts. Each keeps about two thirds of one of the points `kept`."""
+        starts: Arrays = {}
+
+        def pick(name: str, size: Any, values: Values) -> np.ndarray:
+            value, label = self.coordinates.scatter(name, values, number, rng), self.labels[name]
+            keep, noise = rng.random((number, 1)) < 0.6, rng.standard_normal((number, 1))
+            if name in self.with_prior:
+                scale, offset = self._unit(name, values)
+                own = (
+                    np.where(keep, kept[label][:, None], (value - offset) / scale)
+                    if kept
+                    else (value - offset) / scale
+                )
+                starts[label] = own[:, 0]
+                return own * scale + offset
+            size, centre, (lower, upper) = self._range(name, size, values, np)
+            own, label = np.arcsinh(value / size), f"{label}_coordinate"
+            if kept or self.settings[name].rough:
+                own = np.where(keep, kept[label][:, None] if kept else centre + 0.2 * noise, own)
+            low = (
+                np.minimum(-_WIDTH, np.inf if upper is None else upper - 1)
+                if lower is None
+                else lower
+            )
+            high = np.maximum(_WIDTH, low + 1) if upper is None else upper
+            stray = ((lower is not None) & (own <= low)) | ((upper is not None) & (own >= high))
+            own = np.where(stray, low + (high - low) * rng.random(own.shape), own)
+            starts[label] = own[:, 0]
+            return size * np.sinh(own)
+
+        anchors, weights = self._anchors(inputs)
+        values = self.coordinates.place(pick, anchors)
+        for name, best in self.coordinates.solve(values, weights)[1].items():
+            starts[f"{self.labels[name]}_coordinate"] = np.resize(best, number)
+        return starts
+
+    def starts(self, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator) -> Arrays:
+        return self._draw(inputs, rng, _STARTS if self.rounds else 1, {}) if self.settings else {}
+
+    def variations(
+        self, modes: Arrays, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator
+    ) -> Arrays:
+        return self._draw(
+            inputs, rng, _VARIATIONS, cut(modes, rng.integers(count(modes), size=_VARIATIONS))
+        )
 
     @np.errstate(all="ignore")
     def rough(self, inputs: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        logs = np.log(self.table.si(self.response) / self.values(self.table))
-        return np.zeros((len(logs), 1)), np.where(np.isfinite(logs), logs, 0)
-
-    def blocks(self, inputs: Arrays, rows: Arrays) -> list[Block]:
-        return [Block(rows["log_law"][:, None], np.ones(1), np.zeros((1, 0)), lambda z: {})]
-
-    def outside(self, seen: Table, new: Table, inputs: Arrays) -> np.ndarray:
-        before, after = (self.values(table)[:, None] / inputs["size"] for table in (seen, new))
-        with np.errstate(all="ignore"):
-            return (
-                outside(before, after)
-                if self.noise.scale == "linear"
-                else outside(np.log(before), np.log(after))
+        y, design = self.table.si(self.response), np.zeros((len(self.table), 1))
+        if self.settings:
+            logs, design = np.log(np.abs(y)), np.hstack([design + 1, self.centred, self.centred**2])
+        else:
+            logs = np.log(
+                y / self._curve(self._named(self._operands(self.table)), y, inputs["size"])
             )
+        return design, np.where(np.isfinite(logs), logs, 0)
 
-    def expression(self, variables: Arrays, inputs: Arrays) -> Any:
-        return self.formula.to_sympy(self.table)
+    def blocks(self, inputs: Arrays, rows: Arrays) -> list[Block] | None:
+        if self.settings or self.noise.scale != "log":
+            return None
+        law = self._curve(self._named(rows["operands"]), rows.get("root_start"), inputs["size"])
+        level = np.log(law / inputs["size"]) + np.zeros(count(rows))
+        return [Block(level[:, None], np.ones(1), np.zeros((1, 0)), lambda z: {})]
+
+    def in_si(self, variables: Arrays) -> Values:
+        """Return the parameters in SI."""
+        values = {name: variables[label] for name, label in self.labels.items()}
+        for name in (*self.coordinates.nonlinear, *self.coordinates.terms):
+            scale, offset = self._unit(name, values)
+            values[name] = values[name] * scale + offset
+        return values
+
+    def expression(self, variables: Arrays, inputs: Arrays) -> sympy.Expr:
+        first = self.table.take(slice(1))
+        operands = {key: operand.compute(first).tree for key, operand in self.form.operands.items()}
+        numbers = {sympy.Symbol(n): sympy.Float(v[0]) for n, v in self.in_si(variables).items()}
+        return to_sympy(substituted(self.form.tree, operands)).xreplace(numbers)
+
+    def parameters(self, variables: Arrays, inputs: Arrays) -> dict[str, Parameter]:
+        return {
+            n: Parameter(variables[label], self.units[n][0]) for n, label in self.labels.items()
+        }
+
+    @np.errstate(all="ignore")
+    def remarks(self, variables: Arrays, inputs: Arrays) -> list[str]:
+        lines = [
+            f"{name} is in {text}, so its value and its unit depend on {', '.join(exponents)}."
+            for name, (text, words) in self.units.items()
+            if (exponents := sorted({s.name for p in words.values() for s in p.free_symbols}))
+        ]
+        lines += [
+            f"{a} and {b} could swap their terms, so they are given with {a} < {b}."
+            for (a, b), *_ in self.coordinates.swaps
+        ]
+        if self.form.unfixed:
+            lines.append(f"Nothing fixes the unit of {', '.join(self.form.unfixed)}: give one.")
+        if self.settings and (tangled := self._tangled(variables, inputs)):
+            lines.append(
+                f"The data cannot {'separate' if tangled[1:] else 'determine'} {', '.join(tangled)}"
+                ", so the priors set those intervals. Fix a parameter, or widen the data."
+            )
+        return lines
+
+    def _tangled(self, variables: Arrays, inputs: Arrays) -> list[str]:
+        """Return the parameters that the others can stand in for, or that keep their priors."""
+        (anchors, weights), names = self._anchors(inputs), list(self.settings)
+        some = self.in_si(cut(variables, slice(None, None, max(count(variables) // 9, 1))))
+        steps = 1 + 1e-5 * np.stack([np.eye(len(names)), -np.eye(len(names))])
+        moved = {n: some[n][:, None, None, None] * steps[:, :, [i]] for i, n in enumerate(names)}
+        curves = evaluate(self.form.tree, anchors | moved) * weights
+        slopes = np.nan_to_num(curves[:, 0] - curves[:, 1], posinf=0, neginf=0)
+        slopes /= np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300
+        axes, strengths, _ = np.linalg.svd(slopes, full_matrices=False)
+        shares = np.median(np.sum(axes**2 * (strengths < 1e-7)[:, None], axis=2), axis=0)
+        loose = [
+            name
+            for name in self.coordinates.untied
+            if variables[f"{self.labels[name]}_coordinate"].std() > 0.4 * _WIDTH
+        ]
+        return [n for n, share in zip(names, shares, strict=True) if share > 1e-4 or n in loose]
