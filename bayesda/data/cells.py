@@ -248,6 +248,6 @@ def _cell_unit(match: re.Match[str], stated: Unit | None, known: tuple[str, ...]
     text = (match["money"] + (match["unit"] or "")).strip()
     if not text or (stated and text == stated.text):
         return None
-    if stated is None and re.search(r"\d[A-Z]$", match[0]):
-        raise UnitError  # 1A and 2A are labels, not currents
+    if stated is None and re.search(r"\d(?:[A-Z]\d*|[a-z]+(?:\d\d|[014-9]))$", match[0]):
+        raise UnitError  # 1A, 1A2 and 2h30 are labels, not currents and powers
     return parse_unit(text, known)

@@ -1,7 +1,6 @@
 """A Table as an xarray Dataset for netCDF: numbered variables, and one attribute of JSON."""
 
 import json
-from dataclasses import fields
 from fractions import Fraction
 from typing import Any
 
@@ -11,7 +10,6 @@ import xarray as xr
 from bayesda.data.dimension import Dimension
 from bayesda.data.table import Constant, Lookup, Table
 from bayesda.data.units import Unit
-from bayesda.errors import BayesdaError
 
 
 def to_dataset(table: Table) -> xr.Dataset:
@@ -23,7 +21,10 @@ def to_dataset(table: Table) -> xr.Dataset:
         arrays[f"column_{index}"] = table.labels(name) if values.dtype == object else values
     description = {
         "columns": list(table.columns),
-        "units": {name: _describe_unit(unit) for name, unit in table.units.items()},
+        "units": {
+            name: vars(unit) | {"dimension": dict(unit.dimension)}
+            for name, unit in table.units.items()
+        },
         "constants": {name: constant.value for name, constant in table.constants.items()},
         "recipes": {
             name: vars(recipe) if isinstance(recipe, Lookup) else recipe
@@ -41,43 +42,30 @@ def to_dataset(table: Table) -> xr.Dataset:
 
 def from_dataset(dataset: xr.Dataset) -> Table:
     """Rebuild a stored table."""
-    try:
-        description = json.loads(dataset.attrs["table"])
-        units = {name: _restore_unit(unit) for name, unit in description["units"].items()}
-        return Table(
-            columns={
-                name: _restore_column(dataset[f"column_{index}"].values)
-                for index, name in enumerate(description["columns"])
-            },
-            units=units,
-            constants={
-                name: Constant(float(value), units[name])
-                for name, value in description["constants"].items()
-            },
-            rows=np.array(dataset["source_row"].values),
-            lines=np.array(dataset["source_line"].values) if "source_line" in dataset else None,
-            notes=tuple(description["notes"]),
-            recipes={
-                name: recipe if isinstance(recipe, str) else Lookup(**recipe)
-                for name, recipe in description["recipes"].items()
-            },
-            dimensions=tuple(description["dimensions"]),
-            errors=description.get("errors", {}),
-        )
-    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
-        raise BayesdaError(f"The stored table is damaged ({error!r}). Save it again.") from None
+    description = json.loads(dataset.attrs["table"])
+    units = {name: _restore_unit(**unit) for name, unit in description["units"].items()}
+    return Table(
+        columns={
+            name: _restore_column(dataset[f"column_{index}"].values)
+            for index, name in enumerate(description["columns"])
+        },
+        units=units,
+        constants={n: Constant(float(v), units[n]) for n, v in description["constants"].items()},
+        rows=np.array(dataset["source_row"].values),
+        lines=np.array(dataset["source_line"].values) if "source_line" in dataset else None,
+        notes=tuple(description["notes"]),
+        recipes={
+            name: recipe if isinstance(recipe, str) else Lookup(**recipe)
+            for name, recipe in description["recipes"].items()
+        },
+        dimensions=tuple(description["dimensions"]),
+        errors=description.get("errors", {}),
+    )
 
 
-def _describe_unit(unit: Unit) -> dict[str, Any]:
-    parts = {part.name: getattr(unit, part.name) for part in fields(unit)}
-    return parts | {"dimension": dict(unit.dimension)}
-
-
-def _restore_unit(parts: dict[str, Any]) -> Unit:
-    powers = {base: Fraction(power) for base, power in parts["dimension"].items()}
-    angles = {name: Fraction(parts[name]) for name in ("radians", "turns")}
-    exact: dict[str, Any] = {**angles, "dimension": Dimension(powers)}
-    return Unit(**parts | exact)
+def _restore_unit(dimension: dict[str, str], radians: str, turns: str, **rest: Any) -> Unit:
+    powers = Dimension({base: Fraction(power) for base, power in dimension.items()})
+    return Unit(dimension=powers, radians=Fraction(radians), turns=Fraction(turns), **rest)
 
 
 def _restore_column(values: np.ndarray) -> np.ndarray:

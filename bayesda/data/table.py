@@ -170,9 +170,7 @@ class Table:
             )
         if name not in self.units:
             raise BayesdaError(f"Column {name!r} holds labels, not numbers. Leave it out.")
-        sides = text.str.startswith(">").to_numpy(np.int8) - text.str.startswith("<").to_numpy(
-            np.int8
-        )
+        sides = text.str[:1].map({"<": -1, ">": 1}).fillna(0).to_numpy(np.int8)
         return self.units[name].to_si(numbers.to_numpy(object).astype(float)), sides
 
     def labels(self, name: str) -> np.ndarray:

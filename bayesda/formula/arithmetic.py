@@ -11,10 +11,8 @@ import numpy as np
 from bayesda.data.dimension import Dimension
 from bayesda.data.units import MAX_POWER, Unit, parse_unit
 from bayesda.errors import BayesdaError
-from bayesda.formula.tree import ARITHMETIC, Node, number, significant
+from bayesda.formula.tree import ARITHMETIC, COMPARISONS, Node, number, significant
 
-# The signs of left - right for which each comparison holds.
-_COMPARISONS = {"<": [-1], "<=": [-1, 0], ">": [1], ">=": [0, 1], "==": [0], "!=": [-1, 1]}
 _EQUAL = 1e-13  # so that 25.4 [mm] equals 1 [inch]
 
 
@@ -44,7 +42,6 @@ class Value:
     unit: Unit | None = None
     exact: Fraction | None = None
     labels: Callable[[], np.ndarray] | None = None
-    is_condition: bool = False
     half_unit: Unit | None = None
 
 
@@ -71,9 +68,7 @@ def constant(value: float, unit: Unit | None = None) -> Value:
 def numeric(value: Value) -> Value:
     """Refuse text."""
     if value.si is None:
-        raise BayesdaError(
-            f"{value.tree.text!r} is text, which can only be compared with == or !=."
-        )
+        raise BayesdaError(f"{value.tree.text!r} is text, which only == and != can compare.")
     return value
 
 
@@ -82,7 +77,7 @@ def apply(operation: str, operands: list[Value]) -> Value:
     if operation in ("==", "!=") and any(operand.si is None for operand in operands):
         return _compare_labels(operation, *operands)
     first, *rest = map(numeric, operands)
-    if operation in _COMPARISONS:
+    if operation in COMPARISONS:
         return _compare(operation, first, *rest)
     if operation in ("and", "or", "not"):
         return _logic(operation, operands)
@@ -239,7 +234,7 @@ def _align(left: Value, right: Value) -> tuple[Value, Value]:
 
 def _condition(operation: str, operands: list[Value], holds: Any, unknown: Any) -> Value:
     tree = Node(operation, tuple(operand.tree for operand in operands))
-    return Value(np.where(unknown, np.nan, holds), tree, is_condition=True)
+    return Value(np.where(unknown, np.nan, holds), tree)
 
 
 def _as_read(limit: Value, other: Value) -> Value:
@@ -255,7 +250,7 @@ def _compare(operation: str, left: Value, right: Value) -> Value:
     equal = np.isclose(left.si, right.si, rtol=_EQUAL, atol=0)
     sign = np.where(equal, 0, np.sign(left.si - right.si))
     sides = [_as_read(left, right), _as_read(right, left)]
-    return _condition(operation, sides, np.isin(sign, _COMPARISONS[operation]), np.isnan(sign))
+    return _condition(operation, sides, COMPARISONS[operation](sign, 0), np.isnan(sign))
 
 
 def _compare_labels(operation: str, left: Value, right: Value) -> Value:
@@ -295,6 +290,4 @@ def _logic(operation: str, operands: list[Value]) -> Value:
 
 def is_truth(value: Value) -> bool:
     """Whether a value is a condition or a 0/1 flag."""
-    if value.is_condition:
-        return True
     return not value.dimension and bool(np.all(np.isin(value.si, (0, 1)) | np.isnan(value.si)))

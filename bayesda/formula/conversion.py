@@ -159,12 +159,8 @@ class Conversion:
         """An intercept or a 1 comes first, and other given numbers and subtractions last."""
         front, ranks = split(node)[0], self._ranks(node)
         subtracted = front.value < 0 and not front.fitted
-        return (
-            subtracted,
-            node.is_number and not (node.fitted or node.value == 1),
-            len(ranks),
-            ranks,
-        )
+        is_given = node.is_number and not (node.fitted or node.value == 1)
+        return subtracted, is_given, len(ranks), ranks
 
 
 def _given(value: float) -> Node:

@@ -1,15 +1,11 @@
 """A formula's design matrix, built in the same way for the fitted rows and for new ones."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesda.data.table import Table
-from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.formula.terms import Column, Formula, column_of, expression_of, is_declared_category
@@ -26,7 +22,6 @@ class Category:
         labels, first = np.unique(table.labels(name), return_index=True)
         order = np.argsort(table[name][first]) if name in table.numeric else slice(None)
         self.levels: list[str] = labels[order].tolist()
-        self.values = table[name][first][order]
 
     def evaluate(self, table: Table) -> np.ndarray:
         """Return each row's level, counted from 0, or NaN for a gap."""
@@ -56,16 +51,16 @@ class Numeric:
         """Return the factor's value in each row."""
         return self.checked.evaluate(table)[0]
 
-    def scale(self, table: Table, units: Mapping[str, Unit]) -> float | None:
-        """Return the factor in SI over the factor in `units`, where that ratio is constant."""
+    def scale(self, table: Table) -> float | None:
+        """Return the factor in SI over the factor in the units as read, if that is constant."""
         names = self.checked.names
-        if self.name and not units[self.name].decibel:
-            return units[self.name].scale
+        if self.name and not table.units[self.name].decibel:
+            return table.units[self.name].scale
         if "[" in self.checked.text or not all(name in table.numeric for name in names):
             return None
-        si, value = {name: table.si(name) for name in names}, self.evaluate(table)
+        value = self.evaluate(table)
         try:
-            plain = self.checked.evaluate_plain({n: units[n].from_si(si[n]) for n in names})
+            plain = self.checked.evaluate_plain({name: table[name] for name in names})
         except BayesdaError:  # A fluid's property has no value without units.
             return None
         with np.errstate(all="ignore"):
@@ -155,7 +150,7 @@ class Design:
     def scales(self, table: Table) -> np.ndarray:
         """Return the size in SI of one unit of each column, in the units as read."""
         sizes = {
-            label: isinstance(factor, Numeric) and factor.scale(table, table.units)
+            label: isinstance(factor, Numeric) and factor.scale(table)
             for label, factor in self.factors.items()
         }
         return np.array([np.prod([sizes[k] or 1.0 for k, _ in c]) for c in self.columns])

@@ -2,9 +2,8 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Mapping
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from bayesda.formula.functions import FUNCTIONS, evaluate
 from bayesda.formula.tokens import MAX_LENGTH, Token, tokenise
 from bayesda.formula.tree import Node, number
 
-__all__ = ["FUNCTIONS", "Expression"]
-
 MAX_DEPTH = 100
 
 _MARKS = {
@@ -33,12 +30,7 @@ _OPERATORS = {
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
     ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negate",
 }  # fmt: skip
-
-
-_CONSTANTS = {
-    "pi": Node("pi"), "π": Node("pi"),
-    "True": number(1), "False": number(0),
-}  # fmt: skip
+_CONSTANTS = {"pi": Node("pi"), "π": Node("pi"), "True": number(1), "False": number(0)}
 
 
 class Expression:
@@ -84,12 +76,6 @@ class Expression:
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expression) and self._root == other._root
-
-    def __hash__(self) -> int:
-        return hash(self._root)
-
     def _error(self, reason: object) -> BayesdaError:
         return BayesdaError(f"In the expression {self.text!r:.200}: {reason}")
 
@@ -102,27 +88,21 @@ class Expression:
         return np.broadcast_to(value.si, len(table)), value.dimension
 
     def compute(self, table: Table) -> Value:
-        """Evaluate, keeping the unit that the result inherits and whether it is a condition."""
-
-        def column(node: Node) -> Value:
-            name = node.text
-            table.require(name)
-            if name not in table.units:
-                return Value(None, node, labels=lambda: table.labels(name))
-            unit = table.units[name]
-            return Value(
-                table.si(name), node, unit.dimension, unit, None, lambda: table.labels(name)
-            )
-
+        """Evaluate, keeping the unit that the result inherits and the tree that computes it."""
         try:
-            return self._run(column, table.dimensions)
+            with np.errstate(all="ignore"):
+                return arithmetic.numeric(_checked(self._root, table))
         except StateError as error:
             rows = table.describe_rows(np.broadcast_to(error.rows, len(table)))
             raise self._error(f"at {rows}, {error}") from None
+        except BayesdaError as error:
+            raise self._error(error) from None
 
+    @np.errstate(all="ignore")
     def evaluate_plain(self, values: Mapping[str, Any]) -> np.ndarray:
         """Evaluate on bare arrays, with no check of units. A quantity stands for its SI value."""
-        return np.asarray(self._compute_plain(values).si)
+        arrays = {name: np.asarray(values[name]) for name in self.names}
+        return np.asarray(evaluate(_unchecked(self._root), arrays))
 
     def to_sympy(self, table: Table | None = None) -> Any:
         """Give what `evaluate` computes as a SymPy expression, in plain symbols for SI values.
@@ -144,43 +124,37 @@ class Expression:
         return evaluate(self._settled(table), tensors, library)
 
     def _settled(self, table: Table | None) -> Node:
-        if table is None:
-            return self._compute_plain(dict.fromkeys(self.names, (np.nan,))).tree
-        return self.compute(table.take(slice(1))).tree
+        return _unchecked(self._root) if table is None else self.compute(table.take(slice(1))).tree
 
-    def _compute_plain(self, values: Mapping[str, Any]) -> Value:
-        def column(node: Node) -> Value:
-            if node.text not in values:
-                raise BayesdaError(f"there is no column {node.text!r}.")
-            array = np.asarray(values[node.text])
-            si = None if array.dtype.kind in "OUT" else array.astype(float)
-            return Value(si, node, labels=lambda: array.astype(str))
 
-        return self._run(column, None)
+def _checked(node: Node, table: Table) -> Value:
+    """Evaluate a parsed tree, and settle its units."""
+    if node.kind == "name":
+        table.require(node.text)
+        labels, unit = partial(table.labels, node.text), table.units.get(node.text)
+        if unit is None:
+            return Value(None, node, labels=labels)
+        return Value(table.si(node.text), node, unit.dimension, unit, labels=labels)
+    if node.kind == "text":
+        return Value(None, node, labels=partial(np.array, node.text))
+    if node.kind == "pi":
+        return Value(np.float64(math.pi), node)
+    if node.is_number:
+        return constant(node.value, None if node.unit is None else table.parse_unit(node.unit))
+    operands = [_checked(child, table) for child in node.children]
+    if node.kind in FUNCTIONS:
+        return FUNCTIONS[node.kind].apply(operands)
+    return arithmetic.apply(node.kind, operands)
 
-    def _run(self, column: Callable[[Node], Value], dimensions: tuple[str, ...] | None) -> Value:
-        def walk(node: Node) -> Value:
-            if node.kind == "name":
-                return column(node)
-            if node.kind == "text":
-                return Value(None, node, labels=lambda: np.array(node.text))
-            if node.kind == "pi":
-                return Value(np.float64(math.pi), node)
-            if node.kind in FUNCTIONS:
-                return FUNCTIONS[node.kind].apply([walk(child) for child in node.children])
-            if not node.is_number:
-                return arithmetic.apply(node.kind, [walk(child) for child in node.children])
-            unit = None if node.unit is None else parse_unit(node.unit, dimensions or ())
-            value = constant(node.value, unit)
-            return replace(value, dimension=Dimension(), unit=None) if dimensions is None else value
 
-        try:
-            with np.errstate(all="ignore"):
-                return arithmetic.numeric(walk(self._root))
-        except StateError:
-            raise
-        except BayesdaError as error:
-            raise self._error(error) from None
+def _unchecked(node: Node) -> Node:
+    """Settle a parsed tree for columns that have no units."""
+    if node.unit is not None:
+        return number(parse_unit(node.unit).to_si(node.value))
+    children = tuple(map(_unchecked, node.children))
+    if node.kind == "negate":
+        return Node("*", (number(-1), *children))
+    return node._replace(children=children)
 
 
 def _tokenise(text: str) -> tuple[str, dict[str, Node]]:

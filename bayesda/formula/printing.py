@@ -38,6 +38,7 @@ class Text:
     """Writes formulas that `Expression` reads back. The other formats say how they differ."""
 
     times, over, comma, raised, pi, brackets = " * ", " / ", ", ", "^", "pi", "({})"
+    indicator = "({})"  # of a condition, as 1 or 0
     marks: Mapping[str, str] = {}
 
     def __init__(self, table: Table, units: Mapping[str, Unit]) -> None:
@@ -76,7 +77,7 @@ class Text:
                 text += f" {'-' if sign < 0 else '+'} {size}"
             return Piece(text, Binding.SUM)
         if kind == "where" and children[1:] == (number(1), number(0)):
-            return self._indicator(node)
+            return Piece(self.indicator.format(self.write(children[0])))
         if kind in FUNCTIONS:
             return self._call(FUNCTIONS[kind], [self.write(child) for child in children])
         return self._condition(node)
@@ -110,9 +111,8 @@ class Text:
 
     def _ratio(self, above: list[Piece], below: list[Piece]) -> Piece:
         top = self._held(self._join(above), Binding.PRODUCT)
-        return Piece(
-            top + self.over + self._held(self._join(below), Binding.POWER), Binding.PRODUCT
-        )
+        bottom = self._held(self._join(below), Binding.POWER)
+        return Piece(top + self.over + bottom, Binding.PRODUCT)
 
     def _negated(self, piece: Piece, first: Piece) -> Piece:
         return Piece(f"-{self._held(piece, Binding.PRODUCT)}", Binding.SUM)
@@ -130,9 +130,7 @@ class Text:
         return base + self.raised + (text if bare else self.write(exponent, Binding.ATOM))
 
     def _number(self, size: float) -> Piece:
-        digits = next(
-            (d for d in range(6, 15) if significant(size, d) == significant(size, 15)), 15
-        )
+        digits = 6 if significant(size, 6) == significant(size, 15) else 15
         mantissa, _, power = f"{size:.{digits}g}".partition("e")
         return self._scientific(mantissa, int(power)) if power else Piece(mantissa)
 
@@ -151,9 +149,6 @@ class Text:
     def _template(self, function: Function) -> str:
         return f"{function.name}({{all}})"
 
-    def _indicator(self, node: Node) -> Piece:
-        return Piece(self.write(node.children[0], Binding.ATOM))
-
     def _condition(self, node: Node) -> Piece:
         mark, compares = self.marks.get(node.kind, node.kind), node.kind in COMPARISONS
         sides = [self.write(child, Binding.SUM) for child in node.children]
@@ -165,6 +160,7 @@ class Latex(Text):
     """Writes for LaTeX's mathematics mode. A condition in square brackets is 1 or 0."""
 
     times, pi, brackets = r" \, ", r"\pi", r"\left({}\right)"
+    indicator = r"\left[{}\right]"
     marks: Mapping[str, str] = {
         "<=": r"\leq", ">=": r"\geq", "==": "=", "!=": r"\neq",
         "and": r"\land", "or": r"\lor", "not": r"\lnot",
@@ -198,14 +194,11 @@ class Latex(Text):
         name = function.name.translate(str.maketrans(_LATEX))
         return function.latex or rf"\operatorname{{{{{name}}}}}\left({{all}}\right)"
 
-    def _indicator(self, node: Node) -> Piece:
-        return Piece(rf"\left[{self.write(node.children[0])}\right]")
-
 
 class Python(Text):
     """Writes code for numbers or arrays, which needs only ``import numpy as np``."""
 
-    raised, pi = "**", "np.pi"
+    raised, pi, indicator = "**", "np.pi", "np.where({}, 1, 0)"
     marks: Mapping[str, str] = {"and": "&", "or": "|", "not": "False =="}
 
     @cached_property
@@ -245,14 +238,11 @@ class Python(Text):
     def _template(self, function: Function) -> str:
         return _portable(function).python or super()._template(function)
 
-    def _indicator(self, node: Node) -> Piece:
-        return Piece(f"np.where({self.write(node.children[0])}, 1, 0)")
-
 
 class Spreadsheet(Text):
     """Writes for row 2 of a sheet that is laid out like the table."""
 
-    times, over, comma, pi = "*", "/", ",", "PI()"
+    times, over, comma, pi, indicator = "*", "/", ",", "PI()", "IF({},1,0)"
     marks: Mapping[str, str] = {"==": "=", "!=": "<>"}
 
     def equation(self, name: str, side: Node) -> str:
@@ -285,9 +275,6 @@ class Spreadsheet(Text):
 
     def _template(self, function: Function) -> str:
         return _portable(function).spreadsheet or f"{function.name.upper()}({{all}})"
-
-    def _indicator(self, node: Node) -> Piece:
-        return Piece(f"IF({self.write(node.children[0])},1,0)")
 
     def _condition(self, node: Node) -> Piece:
         listed = ",".join(map(self.write, node.children))

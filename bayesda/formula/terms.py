@@ -1,7 +1,5 @@
 """R-style formulas. The formula library sees only placeholders, so it never evaluates user text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -46,7 +44,7 @@ class Formula:
             self._masked = self._mask(tokens[2:])
             used = {mark for term in _terms(self._masked) for mark in term}
         except BayesdaError as error:
-            raise BayesdaError(f"In the formula {text!r:.200}: {error}") from None
+            raise self._error(error) from None
         self.has_dot = "dot" in self._masked
         #: The factors that are left once the algebra is done.
         self.factors = tuple(label for mark, label in self._labels.items() if mark in used)
@@ -55,10 +53,10 @@ class Formula:
         #: Those, the ones that the formula takes out again, and the groups.
         self.mentioned = (*(n for f in self._labels.values() for n in _names(f)), *self.groups)
         if self.response in (*self.names, *self.groups):
-            raise BayesdaError(
-                f"In the formula {text!r:.200}: the response {self.response!r} is also a "
-                "predictor. Remove it."
-            )
+            raise self._error(f"the response {self.response!r} is also a predictor. Remove it.")
+
+    def _error(self, reason: object) -> BayesdaError:
+        return BayesdaError(f"In the formula {self.text!r:.200}: {reason}")
 
     def _mask(self, tokens: list[Token]) -> str:
         """Swap each factor for a placeholder, and take the groups out."""

@@ -29,17 +29,17 @@ def interpret(
     raw: Columns, given: Mapping[str, Any], dimensions: tuple[str, ...], decimal: str | None
 ) -> Table:
     """Make a table that shares no memory with the raw columns. `given` overrides their units."""
-    if not raw.headers:
+    if not raw.columns:
         raise BayesdaError("The data have no columns. Give some, as in {'time [s]': [1, 2]}.")
-    rows = np.arange(len(raw.cells[0]))
+    rows = np.arange(len(raw.columns[0].cells))
     table = Table({}, {}, {}, rows, raw.lines, tuple(raw.notes), dimensions=dimensions)
-    usual = typed.decimal_mark(raw.cells)
+    usual = typed.decimal_mark(column.cells for column in raw.columns)
     style = typed.Style(decimal, usual, raw.points, dimensions, table.describe_rows)
-    headers = read_headers(raw.headers, raw.units, given, dimensions)
+    headers = read_headers(raw.columns, given, dimensions)
     columns, units, errors = {}, {}, {}
-    for (name, stated), cells in zip(headers, raw.cells, strict=True):
+    for (name, stated), column in zip(headers, raw.columns, strict=True):
         clear = None if stated and stated.fault else stated
-        columns[name], unit, spreads = _column(name, cells, clear, style)
+        columns[name], unit, spreads = _column(name, column.cells, clear, style)
         if unit is None:
             continue
         units[name] = unit if unit.text else stated or unit

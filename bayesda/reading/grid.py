@@ -153,14 +153,9 @@ def from_text(content: bytes) -> Grid:
         for _, column in cells.items():
             breaks = column.str.count("\r\n|\r|\n").to_numpy()
             lines[1:] += breaks.cumsum()[:-1]
-            swallowed = column.str.contains(rf"[\r\n][^\r\n]*[{separator}] *[-+.]?\d") | (
-                breaks > 20
-            )
-            if swallowed.any():
-                raise BayesdaError(
-                    f"On line {lines[swallowed.argmax()]}, a quotation mark is not closed. "
-                    "Correct it."
-                )
+            holds_row = column.str.contains(rf"[\r\n][^\r\n]*[{separator}] *[-+.]?\d")
+            if len(open_on := lines[holds_row | (breaks > 20)]):
+                raise BayesdaError(f"On line {open_on[0]}, a quotation mark is open. Close it.")
     return Grid(cells, lines, sizes, delimiter)
 
 

@@ -26,6 +26,13 @@ _REMARK = re.compile(
     r"x?\d+|[HMPSTy]|point|grade|drop|link|chain|rod|hand|water|mercury|Hg|Aq|none|nd"
     r"|alpha|gamma|epsilon|zeta|lambda|sigma|pi|gravity"
 )
+# Unless the name is of what that unit measures.
+_MEASURED_IN = re.compile(
+    r"(?:[cC]|.*(?i:conc|molarity).*) M|(?:B\w?|.*(?i:magnetic|flux density).*|(?i:field)) T"
+    r"|.*\b(?i:age|time|period|life).* y|.*(?i:inductance).* H|.*(?i:conductance).* S"
+    r"|.*(?i:viscosity).* P"
+)
+_UNITS_OR_WORDS = ("min", "in", "A", "C", "F")
 # Short words that follow a name and are no attempt at a unit.
 _SHORT_WORDS = re.compile(
     r"(?i)[a-z]|re|ma|pr|nu|max|avg|ave|mean|sd|std|se|err|rms|abs|rel|log|ln|exp|calc|obs|fit|raw"
@@ -37,7 +44,19 @@ _NAMES = ["meter", "gram", "second", "newton", "pascal", "joule", "kelvin", "cel
           "fahrenheit", "millimeter", "centimeter", "kilogram", "degree", "pound"]  # fmt: skip
 _CASE_MATTERS = re.compile(r"\b(?:M|M?S|H)(?![A-Z])")
 _ACCELERATION = re.compile(r"(?i)accel|vibration|^(?:acc|a)[ _]?[xyz]$|^acc$|^pga$")
-_DIFFERENCE = re.compile(r"^(?:[Δ∆]|d_?T(?![a-z]{2})|(?i:delta))|(?i:difference|_minus_|\brise\b)")
+_DIFFERENCE = re.compile(
+    r"^(?:[Δ∆]|d_?T(?![a-z]{2})|(?i:delta)|T\w+ ?[-−] ?T(?:[_\d∞]\w*|[a-z]|in|out|inf|sat|amb)$)"
+    r"|(?i:difference|_minus_|\brise\b|superheat\b|subcooling|lmtd)"
+    r"|(?:^T|(?i:temp)\w*)[ _.]*(?i:diff|drop|change)\b"
+)
+
+
+class Column(NamedTuple):
+    """A column as its source gives it, with any unit that comes apart from the header."""
+
+    header: str
+    cells: Any = None
+    unit: Any = None
 
 
 class Header(NamedTuple):
@@ -81,7 +100,8 @@ def _readings(header: str) -> Iterator[Header]:
         name, text = before.rstrip(" _,/"), text.strip()
         is_argument = re.fullmatch(r"\w\([tdl]\)", header) or _FUNCTION.fullmatch(before)
         is_ratio = " / " in header and len(name) == len(text) == 1 and text not in "msK"
-        is_remark = _REMARK.fullmatch(text) or (after and text in ("min", "in", "A", "C", "F"))
+        is_remark = _REMARK.fullmatch(text) and not _MEASURED_IN.fullmatch(f"{name} {text}")
+        is_remark = is_remark or (after and text in _UNITS_OR_WORDS)
         if name and text and not (is_argument or is_ratio or is_remark):
             yield Header(tidy(f"{name} {after}"), text)
 
@@ -118,16 +138,10 @@ def is_unit(text: str, dimensions: tuple[str, ...] = ()) -> bool:
 
 
 def read_headers(
-    headers: Sequence[str],
-    attached: Sequence[Any],
-    units: Mapping[str, Any],
-    dimensions: tuple[str, ...],
+    source: Sequence[Column], units: Mapping[str, Any], dimensions: tuple[str, ...]
 ) -> list[tuple[str, Unit | None]]:
-    """Give each column its name and unit.
-
-    `attached` holds the unit that came with each column's values, or None. `units`, by name or
-    by whole header, overrides both that and the header's.
-    """
+    """Give each column its name and unit. `units`, by name or by whole header, overrides."""
+    headers, attached = [column.header for column in source], [column.unit for column in source]
     parts = [split_header(header, dimensions) for header in headers]
     known = {part.name for part in parts}
     # "T (min)" beside "T (max)", or "p (in)" beside "p (out)", is a remark and not a unit.
@@ -136,7 +150,7 @@ def read_headers(
     columns: list[tuple[str, Unit | None]] = []
     unused = set(units)
     for header, own, (name, text) in zip(map(tidy, headers), attached, parts, strict=True):
-        is_remark = "[" not in header and text in ("min", "in", "A", "C", "F") and name in stems
+        is_remark = "[" not in header and text in _UNITS_OR_WORDS and name in stems
         is_error = (argument := _ERROR_OF.fullmatch(header)) and argument[1] in known
         if columns and re.fullmatch(BARE_ERROR, name) and (repeats[name] > 1 or not name.isalpha()):
             name = f"{columns[-1][0]}_err"

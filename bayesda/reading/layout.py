@@ -14,7 +14,7 @@ import pandas as pd
 from bayesda.data.cells import is_missing, is_number, label
 from bayesda.errors import BayesdaError, warn
 from bayesda.reading.grid import HEAD, Grid
-from bayesda.reading.headers import is_unit, split_header, tidy
+from bayesda.reading.headers import Column, is_unit, split_header, tidy
 
 _RUN = 50  # this many rows of data in a row show what the data are like
 _VARIABLES = set("HLMPSTty")  # units too, but more often names
@@ -48,9 +48,7 @@ class Choices:
 class Columns:
     """A source's columns, before their headers and cells are interpreted."""
 
-    headers: list[str]
-    cells: list[Any]
-    units: list[Any]
+    columns: list[Column]
     lines: np.ndarray | None = None
     points: bool = True  # whether 1.234 is a decimal fraction if nothing shows the mark
     notes: list[str] = field(default_factory=list)
@@ -224,14 +222,15 @@ def find_table(grid: Grid, choices: Choices) -> Columns:
         names = ["", *names[:-1]]
     else:
         _check_cells(grid, heading, body, {at: names[at] for at in used})
-    return Columns(
-        [names[at] or f"column {at + 1}" for at in used],
-        [cells[at].array if grid.delimiter else cells[at].to_numpy() for at in used],
-        [_row_unit(units[at], names[at], cells[at], top) if units else None for at in used],
-        grid.lines[body],
-        grid.delimiter != ";",
-        notes,
-    )
+    columns = [
+        Column(
+            names[at] or f"column {at + 1}",
+            cells[at].array if grid.delimiter else cells[at].to_numpy(),
+            _row_unit(units[at], names[at], cells[at], top) if units else None,
+        )
+        for at in used
+    ]
+    return Columns(columns, grid.lines[body], grid.delimiter != ";", notes)
 
 
 def _texts(cells: pd.Series) -> pd.Series:

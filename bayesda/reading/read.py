@@ -16,7 +16,7 @@ from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.formula.arithmetic import is_truth
 from bayesda.formula.expression import Expression
 from bayesda.reading.columns import interpret, spread_unit
-from bayesda.reading.headers import read_headers
+from bayesda.reading.headers import Column, read_headers
 from bayesda.reading.layout import Choices
 from bayesda.reading.sources import load_columns
 
@@ -70,10 +70,10 @@ def read(
     >>> table.si("time")
     array([0.001, 0.002])
     """
-    units, constants, derive = (
-        _mapping(name, option)
-        for name, option in (("units", units), ("constants", constants), ("derive", derive))
-    )
+    for option, value in (("units", units), ("constants", constants), ("derive", derive)):
+        if not isinstance(value, Mapping | None):
+            raise BayesdaError(f"{option} must be a dict keyed by name, not {value!r:.60}.")
+    units, constants, derive = units or {}, constants or {}, derive or {}
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     for option, line, least in (("header", header, 1), ("unit_row", unit_row, 0)):
@@ -102,12 +102,6 @@ def read(
     if condition:
         table = _select(table, condition)
     return _with_unit_notes(table)
-
-
-def _mapping(option: str, value: Any) -> Mapping[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise BayesdaError(f"{option} must be a dict keyed by name, not {value!r:.60}.")
-    return value or {}
 
 
 def _declared(dimensions: Iterable[str]) -> tuple[str, ...]:
@@ -161,7 +155,7 @@ def _replay(table: Table, changed: str) -> Table:
 
 
 def _new_name(table: Table, header: str, kind: str) -> tuple[str, Unit | None]:
-    [(name, unit)] = read_headers([str(header)], [None], {}, table.dimensions)
+    [(name, unit)] = read_headers([Column(str(header))], {}, table.dimensions)
     if not name or name in table.columns or (name in table and kind != "constant"):
         raise BayesdaError(f"The {kind} {name!r} needs a name that no column has. Rename it.")
     return name, None if unit and unit.fault else unit
@@ -233,9 +227,7 @@ def _derive(table: Table, name: str, text: str, unit: Unit | None) -> Table:
 def _select(table: Table, condition: Expression) -> Table:
     value = condition.compute(table)
     if not is_truth(value):
-        raise BayesdaError(
-            f"where must be a condition such as 'Re > 4000', not {condition.text!r}."
-        )
+        raise BayesdaError(f"where must be a condition, as 'Re > 4000' is, not {condition.text!r}.")
     holds = np.broadcast_to(value.si, len(table))
     kept = table.take(holds == 1)
     if not len(kept):
@@ -284,10 +276,9 @@ def conform(reference: Table, source: Any, names: Iterable[str]) -> Table:
             return _look_up(table, name, recipe, reference.units[name])
         return _derive(table, name, recipe, reference.units[name])
 
-    table = new
     for name in names:
-        table = supply(table, name, "")
-    return table
+        new = supply(new, name, "")
+    return new
 
 
 def _in_unit(table: Table, name: str, target: Unit | None) -> Table:

@@ -11,9 +11,8 @@ import re
 import sys
 import zipfile
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -23,13 +22,13 @@ from bayesda.data.cells import is_missing, is_number
 from bayesda.data.foreign import is_quantity, split_quantity
 from bayesda.errors import BayesdaError
 from bayesda.reading import grid
-from bayesda.reading.headers import is_unit
+from bayesda.reading.headers import Column, is_unit
 from bayesda.reading.layout import Choices, Columns, find_table, unit_text
 
 MAX_FILE_BYTES = 1_000_000_000
 
 _ENCODINGS = ["utf-8", "windows-1252"]
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh9": bz2, b"\xfd7zXZ": lzma}
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _FORMATS = {
     "xlsx": rb"PK\x03\x04",
     "Parquet": rb"PAR1",
@@ -52,7 +51,7 @@ def load_columns(source: Any, choices: Choices) -> Columns:
     if _is_xarray(source, "Dataset"):
         return _from_dataset(source)
     if isinstance(source, Mapping) or hasattr(source, "colnames"):  # the latter is astropy's
-        return _from_pairs(_aligned({str(name): source[name] for name in list(source.keys())}))
+        return _from_mapping(source)
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         return _from_frame(pa.table(source).to_pandas())
     raise BayesdaError(
@@ -72,16 +71,11 @@ def _is_xarray(value: Any, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("xarray"), kind, ()))
 
 
-class _Entry(NamedTuple):
-    header: str
-    values: Any
-    unit: Any = None
-
-
-def _aligned(columns: dict[str, Any]) -> list[_Entry]:
+def _from_mapping(source: Any) -> Columns:
     """Match the rows of labelled arrays by their labels, as pandas does."""
-    entries, indexes = [], {}
-    for header, values in columns.items():
+    columns, indexes = [], {}
+    for key in list(source.keys()):
+        header, values = str(key), source[key]
         unit = getattr(values, "attrs", {}).get("units")
         if isinstance(values, pd.Series):
             indexes[header] = values.index
@@ -89,44 +83,35 @@ def _aligned(columns: dict[str, Any]) -> list[_Entry]:
             if values.ndim == 1 and values.dims[0] in values.indexes:
                 indexes[header] = values.indexes[values.dims[0]]
             values = values.data
-        entries.append(_Entry(header, values, unit))
+        columns.append(_column(header, values, unit))
     first, *others = indexes.values() or [pd.Index([])]
     if all(first.equals(other) for other in others):
-        return entries
-    unlabelled = [e.header for e in entries if e.header not in indexes and np.ndim(e.values)]
-    if unlabelled or not all(
-        index.is_unique and index.isin(first).any() for index in indexes.values()
-    ):
+        return _broadcast(columns)
+    is_labelled = all(column.header in indexes for column in columns if column.cells.ndim)
+    if not (is_labelled and all(i.is_unique and i.isin(first).any() for i in indexes.values())):
         raise BayesdaError(
             f"The indexes of {', '.join(map(repr, indexes))} differ, and the rows cannot all be "
             "matched by label. Give every column the same index, or pass plain arrays."
         )
     labels = first.append(others).unique()
-    for at, (header, values, unit) in enumerate(entries):
+    for at, (header, cells, unit) in enumerate(columns):
         if header in indexes:
-            array, unit = _as_array(header, values, unit)
-            entries[at] = _Entry(header, pd.Series(array, indexes[header]).reindex(labels), unit)
-    return entries
+            columns[at] = _column(header, pd.Series(cells, indexes[header]).reindex(labels), unit)
+    return _broadcast(columns)
 
 
-def _from_pairs(entries: list[_Entry]) -> Columns:
-    """Take columns of any kind of array, and broadcast the single values."""
-    columns = Columns([entry.header for entry in entries], [], [])
-    for entry in entries:
-        array, unit = _as_array(*entry)
-        columns.cells.append(array)
-        columns.units.append(unit)
-    lengths = {h: len(c) for h, c in zip(columns.headers, columns.cells, strict=True) if c.ndim}
+def _broadcast(columns: list[Column]) -> Columns:
+    """Repeat each single value down its column."""
+    lengths = {header: len(cells) for header, cells, _ in columns if cells.ndim}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{header!r} has {count}" for header, count in lengths.items())
         raise BayesdaError(f"The columns differ in length: {listed}. Give each one value a row.")
     count = max(lengths.values(), default=1)
-    columns.cells = [np.broadcast_to(cells, count) for cells in columns.cells]
-    return columns
+    return Columns([c._replace(cells=np.broadcast_to(c.cells, count)) for c in columns])
 
 
-def _as_array(header: str, values: Any, unit: Any) -> tuple[np.ndarray, Any]:
-    """Return a column as an array, and the unit that it carries or else `unit`."""
+def _column(header: str, values: Any, unit: Any) -> Column:
+    """Take any kind of array, with the unit that it carries or else `unit`."""
     if isinstance(values, pd.Series) and hasattr(values.dtype, "units"):
         values = values.array.quantity  # pint-pandas
     if is_quantity(values):
@@ -145,7 +130,7 @@ def _as_array(header: str, values: Any, unit: Any) -> tuple[np.ndarray, Any]:
     nested = isinstance(first, list | tuple | set | Mapping) or np.ndim(first) > 0
     if array.ndim > 1 or array.dtype.kind in "cV" or nested:
         raise BayesdaError(f"Column {header!r} must hold one real number or label a row.")
-    return array, unit
+    return Column(header, array, unit)
 
 
 def _from_frame(frame: pd.DataFrame) -> Columns:
@@ -159,13 +144,13 @@ def _from_frame(frame: pd.DataFrame) -> Columns:
         ]
         if any(found) and all(is_unit(text) and not is_number(text) for text in found if text):
             units, frame = found, frame.iloc[1:]
-    entries = []
+    columns = []
     for (header, values), unit in zip(frame.items(), units, strict=True):
         if isinstance(header, tuple):  # (name, unit), from header=[0, 1] or pint-pandas
             *names, unit = (re.sub(r"^Unnamed: .*|^No Unit$", "", str(part)) for part in header)
             header, unit = " ".join(names), unit_text(unit) or None
-        entries.append(_Entry(str(header), values, unit))
-    return _from_pairs(entries)
+        columns.append(_column(str(header), values, unit))
+    return _broadcast(columns)
 
 
 def _from_dataset(dataset: Any) -> Columns:
@@ -174,14 +159,14 @@ def _from_dataset(dataset: Any) -> Columns:
     dataset = dataset.drop_vars(bounds, errors="ignore")
     sizes = dict(dataset.sizes)
     grid.check_size(math.prod(sizes.values()) * len(dataset.variables), grid.MAX_CELLS, "cells")
-    entries = []
+    columns = []
     for name, variable in dataset.variables.items():
         if variable.ndim:
             variable = variable.set_dims(sizes).transpose(*sizes)
         values = variable.data if is_quantity(variable.data) else variable.values
         values = values.reshape(-1) if variable.ndim else values
-        entries.append(_Entry(str(name), values, variable.attrs.get("units")))
-    return _from_pairs(entries)
+        columns.append(_column(str(name), values, variable.attrs.get("units")))
+    return _broadcast(columns)
 
 
 def _read_all(stream: IO[bytes]) -> bytes:
@@ -195,12 +180,11 @@ def _read_all(stream: IO[bytes]) -> bytes:
 def _from_file(path: str | os.PathLike[str], choices: Choices) -> Columns:
     kind, name = "a file", "standard input" if path == "-" else repr(os.fspath(path)[:300])
     try:
-        with (
-            nullcontext(sys.stdin.buffer)
-            if path == "-"
-            else Path(path).expanduser().open("rb") as file
-        ):
-            content = _read_all(file)
+        if path == "-":
+            content = _read_all(sys.stdin.buffer)
+        else:
+            with Path(path).expanduser().open("rb") as file:
+                content = _read_all(file)
         for start, module in _COMPRESSIONS.items():
             if content.startswith(start):
                 kind = module.__name__

@@ -101,9 +101,9 @@ def read(path: str | os.PathLike[str]) -> Posterior:
             _check_copies(tree, fit)
             _convert_to_unit(fit)
         return fit
-    except BayesdaError:
+    except (BayesdaError, MemoryError):
         raise
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # Damaged files raise errors of many unrelated types.
         raise BayesdaError(
             f"{path} is not a saved bayesda fit, or is damaged. Save the fit again, with "
             "fit.save or --save."
@@ -156,9 +156,8 @@ def _kind(record: dict[str, Any]) -> type[ModelSpec]:
     """Return the saved model's class; for a subclass that is not defined here, its nearest base."""
     for name in (record["kind"], *record.get("bases", ())):
         kind: Any = ModelSpec.kinds.get(name) or getattr(bayesda, name, None)
-        if kind in ModelSpec.kinds.values() and set(record["model"]) <= {
-            f.name for f in fields(kind)
-        }:
+        is_model = kind in ModelSpec.kinds.values()
+        if is_model and set(record["model"]) <= {option.name for option in fields(kind)}:
             return kind
     raise BayesdaError(
         f"The saved model is a {record['kind']}, which is not defined here. Import the module "

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import bayesda as bd
 from bayesda.data.units import parse_unit
-from bayesda.formula.expression import FUNCTIONS, Expression
+from bayesda.formula.expression import Expression
 from bayesda.formula.fluids import PROPERTIES
+from bayesda.formula.functions import FUNCTIONS
 
 TABLE = bd.read(
     {

@@ -238,7 +238,14 @@ def test_a_small_file_takes_little_memory(load):
 
 @pytest.mark.parametrize(
     "cells",
-    [["01/02/2020", "01/03/2020"], ["1 1/4", "2 1/4"], ["11/16", "11/16"], ["50x100", "20x100"]],
+    [
+        ["01/02/2020", "01/03/2020"],
+        ["1 1/4", "2 1/4"],
+        ["11/16", "11/16"],
+        ["50x100", "20x100"],
+        ["1A1", "1A2"],
+        ["2h30", "3h30"],
+    ],
 )
 def test_dates_fractions_and_sizes_are_not_numbers_with_a_unit(cells):
     assert bd.read({"x": cells})["x"].tolist() == cells
@@ -274,6 +281,22 @@ def test_statistics_are_summaries_only_beside_a_labelled_one(load):
 def test_a_date_is_no_default_predictor(dates):
     table = bd.read({"Test date": dates, "update": dates, "y": [1, 2, 4]})
     assert default_predictors(table, "y")[0] == ("update",)
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "si"),
+    [
+        ("Concentration (M)", "Concentration", 2000),
+        ("B (T)", "B", 2),
+        ("age (y)", "age", 2 * 365.25 * 86400),
+        ("F (y)", "F (y)", 2),
+        ("cp (T)", "cp (T)", 2),
+        *((f"{n} [°C]", n, 2) for n in ("Tw - Tf", "T1-T2", "wall superheat", "LMTD", "T_diff")),
+        *((f"{n} [°C]", n, 275.15) for n in ("drop temperature", "Temp-Tank", "superheated T")),
+    ],
+)
+def test_a_name_settles_what_its_unit_means(header, name, si):
+    assert bd.read({header: [2]}).si(name)[0] == pytest.approx(si)
 
 
 def test_g_is_gravity_only_for_an_acceleration():

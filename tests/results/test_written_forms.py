@@ -10,7 +10,8 @@ from sympy.parsing.latex import parse_latex
 
 import bayesda as bd
 from bayesda.formula.conversion import Conversion
-from bayesda.formula.expression import FUNCTIONS, Expression
+from bayesda.formula.expression import Expression
+from bayesda.formula.functions import FUNCTIONS
 from bayesda.formula.printing import PRINTERS
 from bayesda.formula.tree import Node, number
 

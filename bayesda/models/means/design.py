@@ -218,7 +218,7 @@ class LinearDesign(Mean):
                 levels.append(factor.levels[0] if level else None)
             elif factor.name:
                 per.append(table.units[factor.name].text)
-            elif factor.scale(table, table.units) not in (None, 1):
+            elif factor.scale(table) not in (None, 1):
                 per.append(
                     f"unit of the term in {', '.join(map(table.header, factor.checked.names))}"
                 )
