@@ -101,8 +101,8 @@ def _readings(header: str) -> Iterator[Header]:
         is_argument = re.fullmatch(r"\w\([tdl]\)", header) or _FUNCTION.fullmatch(before)
         is_ratio = " / " in header and len(name) == len(text) == 1 and text not in "msK"
         is_remark = _REMARK.fullmatch(text) and not _MEASURED_IN.fullmatch(f"{name} {text}")
-        is_remark = is_remark or (after and text in _UNITS_OR_WORDS)
-        if name and text and not (is_argument or is_ratio or is_remark):
+        is_word = after and text in _UNITS_OR_WORDS
+        if name and text and not (is_argument or is_ratio or is_remark or is_word):
             yield Header(tidy(f"{name} {after}"), text)
 
 
@@ -201,7 +201,7 @@ def _faulty(name: str, text: str, dimensions: tuple[str, ...]) -> Unit | None:
     try:
         _column_unit(name, text, dimensions)
     except BayesdaError as error:
-        return Unit(fault=f"{error} Correct the header, or state the unit with units=.")
+        return Unit(fault=str(error))
     return None
 
 
@@ -209,7 +209,7 @@ def _column_unit(name: str, text: Any, dimensions: tuple[str, ...]) -> Unit:
     try:
         return parse_unit("-" if text is None or text == "" else text, dimensions)
     except UnitError as error:
-        raise BayesdaError(f"Column {name!r}: {error}") from None
+        raise BayesdaError(f"Column {name!r}: {error} Or state it with units=.") from None
 
 
 def _stated_unit(name: str, own: Any, text: str | None, dimensions: tuple[str, ...]) -> Unit:
