@@ -30,7 +30,7 @@ _STATISTIC = re.compile(
     r"|(?:min|max)(?:imum)?|range|count|n|σ)[ :.%]*(?:\(.*\))?"
 )
 # A quick test that passes the first cell of every row that may be no data.
-_ODD = r"(?i)^(?:$|[#%/]|[-=_+*|:]{2}|sum|gesamt|me[ad]|av|std|standard)|total"
+_ODD = r"(?i)^(?:$|[#%/]|[-=_+*|:]{2}|sum|gesamt|me[ad]|mittel|av|std|standard)|total"
 _ASK = "Give the line of the names with header=, and any line of units with unit_row=."
 
 

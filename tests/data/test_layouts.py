@@ -274,7 +274,7 @@ def test_statistics_are_summaries_only_beside_a_labelled_one(load):
     rows = "state,x\nMN,1\nND,2\nSD,3\n"
     assert len(load(rows)) == len(load("level,x\nmin,1\nmean,2\nmax,3\n")) == 3
     with pytest.warns(bd.BayesdaWarning, match="line 6.*line 7.*line 8.*line 9"):
-        assert len(load(rows + "IA,2\nMin,1\nMean,2\nS.D.,0.8\nCV (%),40\n")) == 4
+        assert len(load(rows + "IA,2\nMin,1\nMittelwert,2\nS.D.,0.8\nCV (%),40\n")) == 4
 
 
 @pytest.mark.parametrize("dates", [[45123.5, 45124.25, 45130], [20230716, 20230717, 20230801]])
