@@ -33,6 +33,7 @@ from .models.specs.laws import PowerLawMixture as PowerLawMixture
 from .reading.examples import example as example
 from .reading.read import read as read
 from .results.boxcox import power_probabilities as power_probabilities
+from .results.curve import local_exponents as local_exponents
 from .results.distribution.description import FittedDistribution as FittedDistribution
 from .results.fit import Fit as Fit
 from .results.fit import load as load

@@ -36,6 +36,7 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
         "constraint": arguments.constraint or "hard",
         "tolerance": arguments.tolerance,
         "blunders": arguments.blunders,
+        "curve": arguments.curve,
         "group": arguments.group,
         "fixed": values.by_name("--fixed", arguments.fixed),
         "errors": values.by_name("--error", arguments.error),
@@ -73,7 +74,7 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         "insist": bool(arguments.constraint),
     }
     options |= sampling(arguments)
-    if type(model) is bayesda.PowerLaw and arguments.terms is None:
+    if type(model) is bayesda.PowerLaw and arguments.terms is None and not model.curve:
         outcome = examine(model, table, **options)
     else:
         search = {"max_terms": arguments.max_terms, "criterion": arguments.criterion}

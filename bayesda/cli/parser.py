@@ -162,6 +162,7 @@ def _fit(parser: ArgumentParser) -> None:
     )
     add.one("--noise", ("auto", *_NOISES), "the noise (default: auto; laplace for several terms)")
     add.one("--noise-scale", ("log", "linear", "boxcox"), "the noise's scale")
+    add.switch("--curve", "multiply the law by a smooth function of the Pi groups")
     add.switch("--blunders", "allow for a few rows that are wrong by a large factor")
     add.each("--fixed", "NAME=EXPONENT", "pin an exponent: 2/5, or by term 1/2,free", values.pin)
     add.names("--linear", "dimensionless columns that enter as exp(slope * x)")

@@ -61,6 +61,10 @@ class Text:
         legend = self.legend(names)
         return "\n".join(equations) + (f"   ({legend})" if legend else "")
 
+    def remarked(self, statement: str, sentence: str) -> str:
+        """Add a sentence that leaves the statement's value as it is."""
+        return f"{statement}\n{sentence}"
+
     def _piece(self, node: Node) -> Piece:
         kind, children = node.kind, node.children
         if kind == "name":
@@ -170,6 +174,9 @@ class Latex(Text):
         legend = self.legend(names)
         return " \\\\\n".join(equations) + (rf" \quad {_text(f'({legend})')}" if legend else "")
 
+    def remarked(self, statement: str, sentence: str) -> str:
+        return f"{statement} \\\\\n{_text(sentence)}"
+
     def _join(self, factors: list[Piece]) -> Piece:
         text, binding = super()._join(factors)
         return Piece(re.sub(r"\\, (?=\{?\d)", r"\\cdot ", text), binding)  # Numbers must not touch.
@@ -217,6 +224,9 @@ class Python(Text):
         remark = "; ".join(filter(None, [" ".join(self.legend(names).split()), *renamed]))
         return "\n".join(equations) + (f"  # {remark}" if remark else "")
 
+    def remarked(self, statement: str, sentence: str) -> str:
+        return f"{statement}\n# {sentence}"
+
     def _raise(self, base: str, exponent: Node) -> str:
         whole = exponent.is_number and exponent.value % 1 == 0
         if whole and not 0 < exponent.value < 4:  # An array of integers would fail or overflow.
@@ -250,6 +260,9 @@ class Spreadsheet(Text):
 
     def legend(self, names: Sequence[str]) -> str:
         return ""
+
+    def remarked(self, statement: str, sentence: str) -> str:
+        return f"{statement}+N({self._label(sentence)})"
 
     def _negated(self, piece: Piece, first: Piece) -> Piece:
         # Here a leading minus binds more tightly than a power.

@@ -19,11 +19,12 @@ from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.basic import Alloc
+from pytensor.tensor.basic import Alloc, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
-from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
 from bayesda.graph.arrays import Tensor
 
@@ -109,7 +110,7 @@ def _function(node: Any, index: int, known: Sequence[Any]) -> Callable[..., Any]
     if isinstance(op, Alloc):
         return lambda x, *shape: np.broadcast_to(x, shape)
     if isinstance(op, Blockwise):
-        return _looped(node, index)
+        return _batched(node, index)
 
     def perform(*arguments: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
@@ -119,14 +120,31 @@ def _function(node: Any, index: int, known: Sequence[Any]) -> Callable[..., Any]
     return perform
 
 
-def _looped(node: Any, index: int) -> Callable[..., Any]:
-    """Return a batched operation as a loop over its core, since its own `perform` compiles C."""
-    op = node.op
+def _batched(node: Any, index: int) -> Callable[..., Any]:
+    """Return a batched operation, at worst as a loop, since its own `perform` compiles C."""
+    op, over_draws = node.op, node.op.batch_ndim(node) == 1
+    if over_draws and isinstance(op.core_op, Reshape):
+        return lambda x, shape: np.reshape(x, (len(x), *shape[0]))
+    if over_draws and isinstance(op.core_op, Split):
+        return lambda x, sizes: np.split(x, sizes[0].cumsum(), op.core_op.axis + 1)[index]
     cores = [
         variable.type.clone(shape=variable.type.shape[variable.ndim - len(signature) :])()
         for variable, signature in zip(node.inputs, op.inputs_sig, strict=True)
     ]
     core = _function(op.core_op.make_node(*cores), index, [None] * len(cores))
+    if (
+        over_draws
+        and isinstance(op.core_op, IncSubtensor | AdvancedIncSubtensor)
+        and all(position.type.shape[0] == 1 for position in node.inputs[2:])
+    ):
+
+        def increment(x: np.ndarray, y: np.ndarray, *positions: np.ndarray) -> np.ndarray:
+            # With the draws on the last axis, the same indices serve them all.
+            x = np.broadcast_to(x, (max(len(x), len(y)), *x.shape[1:]))
+            both = (np.moveaxis(array, 0, -1) for array in (x, y))
+            return np.moveaxis(core(*both, *(position[0] for position in positions)), -1, 0)
+
+        return increment
     result = ",".join(op.outputs_sig[index])
     return np.vectorize(core, signature=f"{op.signature.partition('->')[0]}->({result})")
 

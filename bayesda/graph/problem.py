@@ -55,6 +55,10 @@ class Problem(ABC):
     """
 
     notes: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    """The inputs that only `encode` reads, so that their shapes do not change the graph."""
+    is_wide = False
+    """Whether it has a large block of parameters, which only the Hamiltonian sampler suits."""
 
     def __init__(
         self, spec: Any, table: Table, response: str, inputs: Arrays | None = None

@@ -49,6 +49,7 @@ class Graph:
         self.free = {rv.name: rv for rv in self.model.free_RVs}
         self.data = {name: self.model[name] for name in (*problem.inputs, *problem.rows)}
         self.data["row"] = self.model.dim_lengths["row"]
+        self.data["row_weight"] = pt.vector()
         self.unconstrained: dict[str, Tensor] = {}
         self.slices: dict[str, slice] = {}
         self.size = 0
@@ -75,6 +76,8 @@ class Graph:
     def _expression(self, kind: str, name: str) -> Tensor:
         if kind == "output":
             return pt.as_tensor(self.outputs[name])
+        if kind in ("prior_slope", "likelihood_slope"):
+            return self._slopes[kind][name]
         variable = self.model[name]
         if kind == "value":
             return variable
@@ -106,6 +109,19 @@ class Graph:
             earlier[rv] = both[0]
         return found
 
+    @cached_property
+    def _slopes(self) -> dict[str, dict[str, Tensor]]:
+        """The log prior and weighted likelihood (named ""), and their unconstrained gradients."""
+        backward = {rv: self._expression("backward", name) for name, rv in self.free.items()}
+        priors = [self._expression(k, name) for name in self.free for k in ("prior", "log_jac_det")]
+        rows = [self._expression(*key) * self.data["row_weight"] for key in self.likelihoods]
+        found = {}
+        for kind, terms in (("prior_slope", priors), ("likelihood_slope", rows)):
+            total = vectorize_graph(pt.add(*(term.sum() for term in terms)), backward)
+            slopes = pt.grad(total, list(self.unconstrained.values()), disconnected_inputs="ignore")
+            found[kind] = {"": total} | dict(zip(self.free, slopes, strict=True))
+        return found
+
     def _link(self, expressions: list[Tensor]) -> Program:
         single = [*self.free.values(), *self.unconstrained.values()]
         batched = [pt.tensor(shape=(None, *v.type.shape), dtype=v.dtype) for v in single]
@@ -128,7 +144,11 @@ def structure_key(problem: Problem) -> Hashable:
     return (
         type(problem),
         problem.structure,
-        tuple((name, value.shape) for name, value in problem.inputs.items()),
+        tuple(
+            (name, value.shape)
+            for name, value in problem.inputs.items()
+            if name not in problem.unread
+        ),
         tuple((name, value.shape[1:]) for name, value in problem.rows.items()),
         tuple((name, len(labels)) for name, labels in problem.coords.items()),
     )
@@ -173,12 +193,15 @@ class Target:
             for name, result in zip(names, results, strict=True)
         }
 
-    def constrain(self, theta: np.ndarray) -> tuple[Arrays, np.ndarray]:
-        """Return the free variables at `theta`, and the transform's log Jacobian."""
-        raw = {
+    def _split(self, theta: np.ndarray) -> Arrays:
+        return {
             name: theta[:, place].reshape(-1, *self.graph.unconstrained[name].type.shape)
             for name, place in self.graph.slices.items()
         }
+
+    def constrain(self, theta: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        """Return the free variables at `theta`, and the transform's log Jacobian."""
+        raw = self._split(theta)
         keys = [(kind, name) for kind in ("backward", "log_jac_det") for name in raw]
         results = self.evaluate(keys, {}, raw=raw)
         jacobian = sum(map(_total, results[len(raw) :]), np.zeros(len(theta)))
@@ -233,7 +256,7 @@ class Target:
     def log_density(self, theta: np.ndarray) -> np.ndarray:
         """Return the log posterior density of `theta`, up to the evidence."""
         values, total = self.constrain(theta)
-        rows, weights = self._condensed
+        rows, weights = self.condensed
 
         def add_up(tile: tuple[slice, slice]) -> np.ndarray:
             terms = self.evaluate(self.graph.likelihoods, cut(values, tile[0]), cut(rows, tile[1]))
@@ -247,8 +270,29 @@ class Target:
             total += self.log_prior(values)
         return np.where(np.isfinite(total), total, -np.inf)
 
+    def _slope(self, kind: str, theta: np.ndarray, rows: Arrays | None = None) -> np.ndarray:
+        """Return a log density in the first column, and its gradient in the others."""
+        keys = [(kind, name) for name in ("", *self.graph.free)]
+        parts = [a.reshape(len(a), -1) for a in self.evaluate(keys, {}, rows, self._split(theta))]
+        return np.hstack([np.broadcast_to(a, (len(theta), a.shape[1])) for a in parts])
+
+    def prior_slope(self, theta: np.ndarray) -> np.ndarray:
+        """Return the gradient of the log prior density of `theta`."""
+        return self._slope("prior_slope", theta)[:, 1:]
+
+    def log_density_and_slope(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log posterior density of a few points, and its gradient."""
+        rows = self.condensed[0] | {"row_weight": self.condensed[1]}
+        total = self._slope("prior_slope", theta)
+        blocks = slices(count(rows), _TILE_CELLS // len(theta))
+        total += sum(
+            run_blocks(lambda b: self._slope("likelihood_slope", theta, cut(rows, b)), blocks)
+        )
+        return total[:, 0], total[:, 1:]
+
     @cached_property
-    def _condensed(self) -> tuple[Arrays, np.ndarray]:
+    def condensed(self) -> tuple[Arrays, np.ndarray]:
+        """The rows and weights over which the log likelihood is summed."""
         rows, weights = self.problem.condensed()
         return rows, np.ones(count(rows)) if weights is None else weights
 

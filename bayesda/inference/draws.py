@@ -11,6 +11,7 @@ from bayesda.graph.arrays import Arrays
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+_MOST_ELEMENTS = 60
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,19 @@ class Draws:
     """Whether they come from a model that the user added variables or observations to."""
 
 
+def _some(length: int) -> np.ndarray:
+    """Return every position of a short variable; of a long one, the first few and some others."""
+    if length <= _MOST_ELEMENTS:
+        return np.arange(length)
+    return np.unique(np.geomspace(1, length, _MOST_ELEMENTS).astype(int)) - 1
+
+
 def diagnose(variables: Iterable[np.ndarray], chains: int, divergences: int = 0) -> Diagnostics:
-    """Diagnose every element of some variables, skipping those that never change."""
+    """Diagnose some variables' elements, skipping those that never change."""
     from arviz_stats.base import array_stats
 
-    flat = np.hstack([variable.reshape(len(variable), -1) for variable in variables]).T
+    columns = [variable.reshape(len(variable), -1) for variable in variables]
+    flat = np.hstack([own[:, _some(own.shape[1])] for own in columns]).T
     flat = flat[np.ptp(flat, axis=1) > 1e-12 * np.abs(flat).max(axis=1, initial=1e-3)]
     series = flat.reshape(len(flat), chains, flat.shape[1] // chains)
     if not len(series) or series.shape[2] < 8:

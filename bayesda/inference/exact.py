@@ -49,13 +49,18 @@ def sample_exact(
     variance = (sigma**2 + form.floor**2)[:, None]
     shrink = 1 / (singular**2 + variance)
     # The symmetric square root gives the same draws however the SVD resolves ties and signs.
-    noise = np.einsum("...ij,...j->...i", rotation, rng.standard_normal(shrink.shape))
+    noise = _turned(rng.standard_normal(shrink.shape), rotation.swapaxes(1, 2))
     rotated = singular * projection * shrink + np.sqrt(variance * shrink) * noise
-    z = np.einsum("...ij,...i->...j", rotation, rotated)
+    z = _turned(rotated, rotation)
 
     outer = np.broadcast_to(outer, total)
     values = form.scales(outer, sigma)[0] | form.coefficients(outer, sigma, z, rng)
     return Draws(values, chains, "exact", converged=True, log_evidence=float(log_evidence))
+
+
+def _turned(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Multiply each vector by its own matrix, or all of them by one."""
+    return vectors @ matrices[0] if len(matrices) == 1 else (vectors[:, None] @ matrices)[:, 0]
 
 
 def _decompose(system: LinearSystem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.exact import sample_exact
+from bayesda.inference.hamiltonian import sample_hamiltonian
 from bayesda.inference.nuts import sample_nuts
 from bayesda.inference.population import sample_population
 
@@ -32,6 +33,8 @@ def sample(
             "power law on the log scale or a Box-Cox regression, with noise='normal', default "
             "priors and no error bars. Use sampler='auto'."
         )
+    if target.problem.is_wide and sampler in ("auto", "brief"):
+        return sample_hamiltonian(target, draws, chains, rng, 3 if sampler == "auto" else 1)
     if sampler == "nuts" or (sampler != "population" and target.size > MOST_POPULATION):
         return sample_nuts(target, draws, chains, rng)
     if sampler == "brief":

@@ -87,10 +87,10 @@ class Noise:
     blunders: bool = False
     """Whether a few rows may be recorded wrongly. Replicates have such rows; intervals do not."""
 
-    def declare_shape(self, priors: Priors) -> Tensors:
-        """Declare the law's own parameters."""
-        shape = {}
-        if self.law == "student":
+    def declare_shape(self, priors: Priors, nu: Tensor | None = None) -> Tensors:
+        """Declare the law's own parameters, unless another part has declared `nu`."""
+        shape = {} if nu is None else {"nu": nu}
+        if self.law == "student" and nu is None:
             shape["nu"] = priors.declare("nu", "Gamma", alpha=2.0, beta=0.1)
         if self.blunders:
             shape["blunder_rate"] = priors.declare("blunder_rate", "Beta", alpha=1.0, beta=20.0)

@@ -72,6 +72,8 @@ class Scope:
     """About how widely the level ranges, which scales the priors of whatever adds to it."""
     transform: Tensors = field(default_factory=dict)
     """The ``boxcox_lambda`` and ``shift`` of a mean that `is_transformed`."""
+    nu: Tensor | None = None
+    """Student-t's degrees of freedom, where an effect needs a prior of its own for them."""
     moves: dict[str, Move] = field(default_factory=dict)
     covariance: dict[tuple[str, str], Tensor] = field(default_factory=dict)
     """Of the true features, given a row's measurements. Each pair is listed once."""
@@ -241,6 +243,11 @@ class Mean(Part, ABC):
         """The fitted rows' centred features, followed by any Pi groups that are none of them."""
         groups = self.dimensionless[:, np.sum(np.abs(self.dimensionless) > 1e-9, axis=0) > 1]
         return np.hstack([self.centred, self.centred @ groups])
+
+    @property
+    def arguments(self) -> np.ndarray:
+        """Features by the quantities on which a curve may depend, in no order of the user's."""
+        return np.eye(len(self.features))[:, np.argsort(self.features)]
 
     def raw_features(self, table: Table) -> np.ndarray:
         """Return a table's features before centring."""

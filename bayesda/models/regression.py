@@ -24,6 +24,7 @@ from bayesda.models.gaussian import gaussian_form
 from bayesda.models.noise import flatten
 from bayesda.models.parts import Effect, Mean, Part, Scope
 from bayesda.models.priors import Priors
+from bayesda.models.robust import choose_noise
 from bayesda.models.scatter import Scatter
 from bayesda.models.search import Modes, best_point, find_modes
 from bayesda.reading.read import conform
@@ -195,6 +196,13 @@ class Regression(Problem):
         if not len(rows) or self.is_mixture or not self.bend.curved:
             return super().show_shape(scores, rows)
         return in_company(self.mean.places, np.nan_to_num(scores), rows)
+
+    def choose_noise(self) -> tuple[str, bool]:
+        """Return the `noise` and `blunders` options that the misses call for."""
+        found = choose_noise(*self.residual_regression())
+        if found[0] != "normal" and self.bend.curved:
+            return choose_noise(*self.bend.without_shape())
+        return found
 
     def central(self, values: Arrays) -> Arrays:
         """Return every variable at one point that stands for some draws of the free ones."""

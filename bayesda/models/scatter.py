@@ -40,7 +40,7 @@ class Scatter(Part):
     def declare(self, scope: Scope, laws: list[Law]) -> list[Tensors]:
         """Return a component of the noise for each law, and record what the optimiser reads."""
         priors, noise = scope.priors, self.noise
-        shared = {**scope.transform, **noise.declare_shape(priors)}
+        shared = {**scope.transform, **noise.declare_shape(priors, scope.nu)}
         if noise.scale == "boxcox" and not self.mean.is_transformed:
             shared["boxcox_lambda"] = priors.declare("boxcox_lambda", "Normal", mu=0.5, sigma=1.0)
         # Nearly flat in log sigma, unless zero is plausible or would let a component collapse.

@@ -19,7 +19,9 @@ from bayesda.graph.blocks import run_blocks, slices
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 from bayesda.inference.sampling import sample
+from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.effects.groups import NEW_GROUP
+from bayesda.results.curve import left_out_scores
 from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import affordable
 
@@ -146,7 +148,11 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
     problem = fit.problem
     flat = 1.0 if len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
     r_eff = 1.0 if fit.sampler == "exact" else 0.6
-    (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
+    if isinstance(problem, CurvedRegression):
+        (_, lppd), draws = _by_blocks(fit, waic_terms)
+        elpd, k = left_out_scores(fit) + problem.unit_jacobian(), np.zeros(len(lppd))
+    else:
+        (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
     good_k = _good_k(draws)
     k[problem.fragile_rows()] = np.inf
     unsafe = np.argsort(-k)[: np.sum(k > good_k)]
@@ -184,11 +190,16 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
     target, scores = fit.target, []
     for group in range(len(labels)):
         members = np.flatnonzero(index == group)
-        rows, values = cut(fit.problem.rows, members), _without(fit, members).values
+        rows, refit = cut(fit.problem.rows, members), _without(fit, members)
+        values = refit.values
         own = _log_mean_exp(target.pointwise(spaced(fit.draws.values, 1000), rows).sum(axis=0))
         if getattr(fit.settled, "group", None) == column:
             joint = _over_new_group(
                 target, spaced(values, 200), rows, len(fit.problem.coords["group"])
+            )
+        elif fit.sampler == refit.sampler == "exact":  # A ratio of evidences needs no lucky draw.
+            joint = np.array(
+                [cast(float, fit.draws.log_evidence) - cast(float, refit.log_evidence)]
             )
         else:
             joint = target.pointwise(values, rows).sum(axis=0)

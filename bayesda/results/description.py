@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.means.formula import FormulaMean
 from bayesda.models.parts import Parameter
 from bayesda.results.equation import equation, headline
@@ -90,4 +91,9 @@ class RegressionDescription(Description):
         return [line for part in self.problem.parts for line in part.remarks(variables, inputs)]
 
     def facts(self) -> dict[str, Any]:
-        return {"equation": equation(self.fit, None, 3, "text")}
+        facts: dict[str, Any] = {"equation": equation(self.fit, None, 3, "text")}
+        if isinstance(problem := self.problem, CurvedRegression):
+            facts["bend"], facts["learnt_groups"] = problem.curve.shape(
+                self.fit.variables, problem.inputs
+            )
+        return facts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from bayesda.formula.printing import PRINTERS, Text
 from bayesda.formula.tree import Node, significant
 from bayesda.graph.arrays import cut
 from bayesda.models import options
+from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.results import prediction
 from bayesda.results.posterior import Posterior
 
@@ -38,7 +40,8 @@ def equation(
     check_choice("format", format, tuple(PRINTERS))
     printer = PRINTERS[format](fit.data, _chosen_units(fit.data, units))
     lines = _equations(fit, printer, options.whole("digits", digits, 1, 17))
-    return printer.statement(lines, [fit.problem.response, *fit.problem.columns])
+    statement = printer.statement(lines, [fit.problem.response, *fit.problem.columns])
+    return functools.reduce(printer.remarked, _caveats(fit), statement)
 
 
 def headline(fit: Posterior) -> list[str]:
@@ -50,7 +53,15 @@ def headline(fit: Posterior) -> list[str]:
     remarks = [printer.legend([fit.problem.response, *names]), ", ".join(constants)]
     if any(remarks):
         lines.append(f"with {'; '.join(filter(None, remarks))}")
-    return [f"  {line}" for line in lines]
+    return [f"  {line}" for line in [*lines, *_caveats(fit)]]
+
+
+def _caveats(fit: Posterior) -> list[str]:
+    """Return what the written law leaves out."""
+    if not isinstance(problem := fit.problem, CurvedRegression):
+        return []
+    acts = "is added on the Box-Cox scale" if problem.mean.is_transformed else "multiplies this law"
+    return [f"A fitted curve {acts}, so use predict for values."]
 
 
 def _chosen_units(table: Table, units: Mapping[str, str] | str | None) -> dict[str, Unit]:

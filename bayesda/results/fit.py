@@ -46,7 +46,8 @@ class Fit(Posterior):
     data : Table
         The rows used.
     sampler : str
-        ``"exact"``, ``"population"``, ``"nuts"``, or ``"external"`` for draws of your own.
+        ``"exact"``, ``"population"``, ``"hamiltonian"``, ``"nuts"``, or ``"external"`` for draws
+        of your own.
     log_evidence : float or None
         The log marginal likelihood of the response in its unit. NUTS does not give it.
 

@@ -199,6 +199,13 @@ class PowerTerms(Mean):
         axes = self.dimensionless
         return outside(seen @ axes, new @ axes, axes.T @ self.group_axes)
 
+    @property
+    def arguments(self) -> np.ndarray:
+        if self.constraint == "free":
+            return super().arguments
+        groups, linear = np.hsplit(self.group_axes, [self.group_axes.shape[1] - len(self.linear)])
+        return np.hstack([groups, linear[:, np.argsort(self.linear)]])
+
     def unseen(self, basis: np.ndarray) -> np.ndarray:
         """Return the combinations of some moves of the coefficients that change no fitted row."""
         moved = self.centred[thinned(len(self.centred))] @ basis

@@ -82,7 +82,7 @@ class LawSpec(RegressionSpec):
         """Return the free model, without any prior that is a constraint of the user's own."""
         gaps = ("lambda_constrained", "lambda_reduced")
         priors = {name: prior for name, prior in (self.priors or {}).items() if name not in gaps}
-        return replace(self, constraint="free", priors=priors)
+        return replace(self, constraint="free", curve=False, priors=priors)
 
     def choose_columns(self, table: Table, taken: list[str]) -> tuple[Self, list[str], list[str]]:
         linear, exclude = tuple(self.linear or ()), tuple(self.exclude or ())
@@ -167,6 +167,9 @@ class PowerLaw(LawSpec):
     blunders
         Whether a few rows may be recorded wrongly, say by a factor of 10. They then sway neither
         the law nor the band. ``noise="auto"`` turns this on where it finds such rows.
+    curve
+        Whether to multiply the law by a smooth function of the Pi groups, learnt from the data.
+        Under a free constraint it is a function of all the predictors.
     priors
         Replacements for default priors, as in ``{"sigma": {"dist": "HalfNormal", "sigma": 0.1}}``.
         ``"exponent[height]"`` names one exponent. Values are in SI.

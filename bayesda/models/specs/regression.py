@@ -12,6 +12,7 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.arrays import Arrays
 from bayesda.models import options
 from bayesda.models.base import ModelSpec, require_rows
+from bayesda.models.effects.curve.effect import Curve, CurvedRegression, curve_axes
 from bayesda.models.effects.error_bars import ErrorBars
 from bayesda.models.effects.groups import Groups
 from bayesda.models.effects.standard_errors import check_errors
@@ -19,7 +20,6 @@ from bayesda.models.noise import LAWS, SCALES, Noise
 from bayesda.models.parts import Effect, Mean
 from bayesda.models.priors import PriorMap, check_priors
 from bayesda.models.regression import Regression
-from bayesda.models.robust import choose_noise
 
 _NOISE_PARAMETERS = ("sigma", "nu", "blunder_rate", "boxcox_lambda")
 
@@ -31,6 +31,7 @@ class RegressionSpec(ModelSpec):
     noise: str = "auto"
     noise_scale: str = "log"
     blunders: bool = False
+    curve: bool = False
     priors: PriorMap | None = None
     group: str | None = None
     errors: Mapping[str, str | float] | None = None
@@ -66,6 +67,7 @@ class RegressionSpec(ModelSpec):
         parameters = [name for kind in Effect.kinds.values() for name in kind.priors]
         self._store(
             blunders=bool(self.blunders),
+            curve=bool(self.curve),
             priors=check_priors(
                 self.priors, (*self.mean_parameters, *_NOISE_PARAMETERS, *parameters)
             ),
@@ -76,7 +78,7 @@ class RegressionSpec(ModelSpec):
     @property
     def effect_settings(self) -> dict[str, Any]:
         """The setting of each effect in use, by its option."""
-        built_in = {kind.option: getattr(self, kind.option) for kind in (Groups, ErrorBars)}
+        built_in = {kind.option: getattr(self, kind.option) for kind in (Groups, ErrorBars, Curve)}
         return {k: setting for k, setting in built_in.items() if setting} | dict(self.effects or {})
 
     @abstractmethod
@@ -102,7 +104,8 @@ class RegressionSpec(ModelSpec):
         noise = Noise(
             "student" if self.noise == "auto" else self.noise, self.noise_scale, self.blunders
         )
-        return Regression(self, self.mean(table, noise), self.effect_settings, inputs)
+        kind = CurvedRegression if self.curve else Regression
+        return kind(self, self.mean(table, noise), self.effect_settings, inputs)
 
     def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
         settings = self.effect_settings.items()
@@ -118,14 +121,15 @@ class RegressionSpec(ModelSpec):
         table = table.complete([self.response, *columns, *taken])
         require_rows(table, self.response)
         spec, more = spec.choose_mean(table)
+        if spec.curve and not curve_axes(spec.bind(table).mean).size:
+            spec = replace(spec, curve=False)
+            more.append("No curve was fitted, because no Pi group of the predictors varies.")
         if spec.noise != "auto":
             return spec, table, notes + more
-        trial = spec.unconstrained().bind(table)
+        trial = (spec if spec.curve else spec.unconstrained()).bind(table)
         noise, blunders = "student", False
         if not trial.is_mixture:
-            noise, blunders = choose_noise(*trial.residual_regression())
-            if noise != "normal" and (bend := trial.bend).curved:
-                noise, blunders = choose_noise(*bend.without_shape())
+            noise, blunders = trial.choose_noise()
         if noise == "student":
             more.append("Student-t noise was chosen, because the residuals have heavy tails.")
         return replace(spec, noise=noise, blunders=spec.blunders or blunders), table, notes + more

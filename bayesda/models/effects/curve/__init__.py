@@ -1,0 +1,1 @@
+"""The curve: a smooth function of the Pi groups that multiplies any law."""

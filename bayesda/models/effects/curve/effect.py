@@ -1,0 +1,215 @@
+"""The curve as a part of a regression, and the regression that learns its basis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pymc as pm
+from scipy.linalg import solve_triangular
+from scipy.spatial import KDTree
+
+from bayesda.data.table import Table
+from bayesda.graph.arrays import Arrays, Tensor, count, spaced, thinned
+from bayesda.models.effects.curve.learning import Learnt, expand, learn
+from bayesda.models.effects.curve.shape import shape_of
+from bayesda.models.parts import Block, Effect, Mean, Scope
+from bayesda.models.regression import Regression
+from bayesda.models.robust import choose_noise, group_means
+from bayesda.models.search import Modes
+
+WEIGHTS, UNSEEN = "curve_weights", "curve_unseen"
+_NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
+_MOST_ON_GRID = 32  # With an outer parameter, the exact sampler is slow on a wider basis.
+# Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
+_LEAST_NU = 4.0
+_LEARNT: WeakKeyDictionary[Table, dict[Any, Learnt]] = WeakKeyDictionary()
+
+
+class Curve(Effect):
+    """Adds ``basis @ curve_weights`` to the level: a Gaussian process in the Pi groups.
+
+    At a new row it also adds ``gap * curve_unseen``, for what the basis cannot express there. Only
+    its prior informs ``curve_unseen``, so the band widens away from the data.
+    """
+
+    option = "curve"
+
+    def __init__(self, setting: bool, mean: Mean, earlier: Mapping[str, Effect]) -> None:
+        super().__init__(setting, mean, earlier)
+        self.columns, self.is_grouped = mean.features, "group" in earlier
+        self.learnt: Learnt | None = None
+
+    def place(self, table: Table, inputs: Arrays) -> np.ndarray:
+        """Return a table's standardised Pi groups, rounded so that no unit can matter."""
+        return ((self.mean.raw_features(table) - self.mean.centre) @ inputs["curve_axes"]).round(9)
+
+    def encode(self, table: Table, inputs: Arrays, observed: bool) -> Arrays:
+        if self.learnt is not None and table is self.mean.table:
+            basis = self.learnt.basis
+        else:
+            basis = expand(self.place(table, inputs), inputs)
+        if observed and table is self.mean.table:
+            return {"curve_basis": basis, "curve_gap": np.zeros(len(table))}
+        unresolved = inputs["curve_variances"].sum() - np.einsum("ij,ij->i", basis, basis)
+        variance = np.maximum(unresolved - inputs["curve_absorbed"], 0) + inputs["curve_doubt"]
+        return {"curve_basis": basis, "curve_gap": np.sqrt(variance)}
+
+    def declare(self, scope: Scope) -> Tensor:
+        if self.mean.noise.law == "student" and "nu" not in scope.priors:
+            scope.nu = pm.Deterministic("nu", _LEAST_NU + pm.LogNormal("nu_excess", 2.0, 1.0))
+        basis = scope.rows["curve_basis"]
+        weights = pm.Normal(WEIGHTS, 0, 1, shape=basis.type.shape[1:], dims="curve_component")
+        return basis @ weights + scope.rows["curve_gap"] * pm.Normal(UNSEEN, 0, 1)
+
+    def blocks(self, inputs: Arrays, rows: Arrays) -> list[Block] | None:
+        basis = rows["curve_basis"]
+        width = basis.shape[1]
+        has_outer = self.is_grouped or (self.mean.is_transformed and "fixed_power" not in inputs)
+        if has_outer and width > _MOST_ON_GRID:
+            return None
+        return [
+            Block(basis, np.zeros(width), np.eye(width), lambda z: {WEIGHTS: z}),
+            Block(rows["curve_gap"][:, None], np.zeros(1), np.eye(1), lambda z: {UNSEEN: z[:, 0]}),
+        ]
+
+    def shape(self, variables: Arrays, inputs: Arrays) -> tuple[float, list[dict[str, float]]]:
+        """Return the bend, and each learnt group as the powers of its features."""
+        place = self.place(self.mean.table, inputs)[thinned(len(self.mean.table), 400)]
+        found = shape_of(place, variables[WEIGHTS][:: len(variables[WEIGHTS]) // 400 + 1], inputs)
+        groups = [zip(self.mean.features, powers.tolist(), strict=True) for powers in found.groups]
+        return found.bend, [
+            {n: round(p, 12) for n, p in group if abs(p) > 1e-9} for group in groups
+        ]
+
+    def remarks(self, variables: Arrays, inputs: Arrays) -> list[str]:
+        bend, groups = self.shape(variables, inputs)
+        if not bend:
+            return ["The curve shows no clear bend."]
+        size = f"{bend:.2g} on the Box-Cox scale"
+        if not self.mean.is_transformed:
+            size = f"{np.expm1(bend):.1%}" if bend < 0.5 else f"a factor of {np.exp(bend):.2g}"
+        if not groups:
+            return [
+                f"The curve bends the law by {size} (RMS). No one or two groups clearly carry it."
+            ]
+        return [
+            f"The curve bends the law by {size} (RMS). Learnt groups that carry it:",
+            *(f"  {self._written(group)}" for group in groups),
+        ]
+
+    def _written(self, group: dict[str, float]) -> str:
+        if len(group) == 1:
+            return next(iter(group))
+        factors = [
+            f"exp({power * self.mean.table.units[name].scale:.3g} * {name})"
+            if name in self.mean.linear
+            else f"{name}^{power:.3g}".removesuffix("^1")
+            for name, power in group.items()
+        ]
+        return " * ".join(factors)
+
+
+def curve_axes(mean: Mean) -> np.ndarray:
+    """Return features by Pi groups: those that vary, each scaled to a standard deviation of 1."""
+    axes = mean.arguments
+    spreads = np.std(mean.centred @ axes, axis=0)
+    varies = spreads > 1e-9 * (mean.centred.std(axis=0) @ np.abs(axes))
+    return axes[:, varies] / spreads[varies]
+
+
+def _local_scatter(place: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return how many times the usual scatter surrounds each row that misses far; else 1."""
+    sizes, ratios = np.nan_to_num(np.abs(scores)), np.ones(len(scores))
+    usual = np.quantile(sizes, 0.75) + 1e-300
+    far = np.flatnonzero(sizes > 2 * usual)
+    around = KDTree(place).query(place[far], min(_NEIGHBOURS, len(place)))[1]
+    ratios[far] = np.maximum(np.quantile(sizes[around], 0.75, axis=1) / usual, 1)
+    return ratios
+
+
+class CurvedRegression(Regression):
+    """A regression with a `Curve`. Its other inputs and its starts are those of the bare `law`."""
+
+    is_wide = True
+    unread = ("curve_axes", "curve_turns", "curve_variances", "curve_landmarks", "curve_projection")
+
+    @property
+    def curve(self) -> Curve:
+        """The part."""
+        curve = self.effects[Curve.option]
+        assert isinstance(curve, Curve)
+        return curve
+
+    @cached_property
+    def law(self) -> Regression:
+        """The same regression without the curve."""
+        return replace(self.spec, curve=False).bind(self.mean.table, self._given_inputs)
+
+    @property
+    def coords(self) -> dict[str, Sequence[Any]]:
+        return super().coords | {"curve_component": range(self.inputs["curve_projection"].shape[1])}
+
+    def _learn(self) -> Learnt:
+        """Learn the basis, once for all the noise laws that settling may try."""
+        shapes = ("nu", "blunder_rate")
+        priors = {k: prior for k, prior in (self.spec.priors or {}).items() if k not in shapes}
+        spec = replace(self.spec, curve=False, noise="laplace", blunders=False, priors=priors)
+        table, axes = self.mean.table, {"curve_axes": curve_axes(self.mean)}
+        known = _LEARNT.setdefault(table, {})
+        if spec not in known:
+            learnt = learn(spec.bind(table), self.curve.place(table, axes))
+            known[spec] = replace(learnt, inputs=learnt.inputs | axes)
+        return known[spec]
+
+    def derive_inputs(self) -> Mapping[str, Any]:
+        self.curve.learnt = self._learn()
+        return self.law.inputs | self.curve.learnt.inputs
+
+    @cached_property
+    def trial(self) -> Regression:
+        return self.law.trial
+
+    @cached_property
+    def modes(self) -> Modes:
+        return self.law.modes
+
+    def _misses(self) -> np.ndarray:
+        """Return each row's miss of the curve, allowing for its own pull on it."""
+        learnt = self._learn()
+        misses, noise = learnt.misses, np.sqrt(learnt.misses.variance + learnt.aside)
+        columns = np.column_stack([100 * misses.law, learnt.basis, misses.value]) / noise[:, None]
+        if "group" in self.effects:
+            columns -= group_means(columns, misses.group, len(self.coords["group"]))[misses.group]
+        design, target = columns[:, :-1], columns[:, -1]
+        gram = design.T @ design
+        root = np.linalg.cholesky(gram + np.diag(1 + 1e-12 * gram.diagonal()))
+        white = solve_triangular(root, design.T, lower=True, check_finite=False)
+        free = np.maximum(1 - np.einsum("ij,ij->j", white, white), 1e-9)
+        scores = (target - (white @ target) @ white) * noise / np.sqrt(free * misses.variance)
+        if "group" in self.effects:
+            sizes = np.bincount(misses.group)[misses.group]
+            scores *= np.sqrt(sizes / np.maximum(sizes - 1, 1))
+        scores *= np.median(noise) / _local_scatter(misses.place, scores)
+        return scores[scores != 0]  # A group's only row has no miss.
+
+    def choose_noise(self) -> tuple[str, bool]:
+        """Keep to normal noise unless a row is wild: uneven scatter alone makes heavy tails."""
+        misses = self._misses()
+        is_wild = np.abs(misses).max() > max(_WILD * np.quantile(np.abs(misses), 0.68), 0.01)
+        return choose_noise(0 * misses[:, None], misses) if is_wild else ("normal", False)
+
+    def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        ratios = _local_scatter(self.curve.place(self.table, self.inputs), scores)[rows]
+        return (ratios > 1) & (np.abs(scores[rows]) < _USUAL * ratios)
+
+    def central(self, values: Arrays) -> Arrays:
+        """Return the point that gives the median of the law's own part, with the mean curve."""
+        some = values if self.mean.is_linear else spaced(values, min(count(values), 1000))
+        own = {name: draws for name, draws in some.items() if name not in (WEIGHTS, UNSEEN)}
+        curve = {WEIGHTS: values[WEIGHTS].mean(axis=0)[None], UNSEEN: np.zeros(1)}
+        return self.law.central(own) | curve
