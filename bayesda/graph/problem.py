@@ -188,9 +188,9 @@ class Problem(ABC):
         """The response's unit as read. The graph works in SI, and results are given in this."""
         return self.table.units[self.response]
 
-    def unit_jacobian(self) -> np.ndarray:
-        """Return what turns each row's log likelihood in SI into one in the unit as read."""
-        return self.is_density(self.rows) * _log_stretch(self.unit, self.rows["y"], np)
+    def unit_jacobian(self, unit: Unit | None = None) -> np.ndarray:
+        """Return what turns each row's log likelihood in SI into one in `unit`, or as read."""
+        return self.is_density(self.rows) * _log_stretch(unit or self.unit, self.rows["y"], np)
 
     def observe(
         self,

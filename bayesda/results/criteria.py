@@ -121,6 +121,21 @@ def _loo_terms(log_likelihood: np.ndarray, flat: float, r_eff: float) -> np.ndar
     return np.array([elpd, lppd, np.where(np.isnan(k), np.where(mean_weight > 0.1, 0, np.inf), k)])
 
 
+def from_log_likelihood(log_likelihood: np.ndarray, criterion: str, labels: Any) -> ELPDData:
+    """Return LOO or WAIC of a model that cannot be refitted, from its rows by draws."""
+    draws = log_likelihood.shape[1]
+    if criterion == "waic":
+        elpd, lppd = waic_terms(log_likelihood)
+        return ELPDDataWAIC(
+            **_fields(elpd, lppd, draws, labels, "row"), warning=bool((lppd - elpd).max() > 0.4)
+        )
+    elpd, lppd, k = _loo_terms(log_likelihood, 1.0, 0.6)
+    fields = _fields(elpd, lppd, draws, labels, "row")
+    return ELPDDataLOO(
+        **fields, warning=bool(k.max() > _good_k(draws)), pareto_k=fields["elpd_i"].copy(data=k)
+    )
+
+
 def _without(fit: Posterior, rows: np.ndarray) -> Draws:
     """Return draws from the posterior without some rows, under the same priors."""
     keep = np.ones(len(fit.data), bool)

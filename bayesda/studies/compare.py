@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.models.specs.correlation import Correlation
-from bayesda.results import prediction
+from bayesda.results import criteria, prediction
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.results.summary import jsonable, paragraphs, preformatted
@@ -43,7 +44,7 @@ class Comparison:
 
     table: pd.DataFrame
     best: Any
-    fits: dict[Any, Fit]
+    fits: dict[Any, Any]
     criterion: str
     tied: tuple[Any, ...]
     notes: tuple[str, ...] = ()
@@ -51,15 +52,19 @@ class Comparison:
     def weighted(self) -> list[tuple[Fit, float]]:
         """Return the fits that count in the stack, with weights that add up to 1."""
         weights = self.table["weight"][self.table["weight"] > _LEAST_WEIGHT]
+        if outside := [name for name in weights.index if not isinstance(self.fits[name], Fit)]:
+            raise BayesdaError(
+                f"{outside[0]!r} counts in the stack, but only its own library can predict from it. "
+                "Compare without it, or weight its predictions yourself."
+            )
         return [(self.fits[name], weight / weights.sum()) for name, weight in weights.items()]
 
     def predict(
         self, new: Any, *, ci_prob: float = 0.95, kind: str = "observation"
     ) -> pd.DataFrame:
         """Predict from the stacked fits, as `Fit.predict` does, in the first fit's unit."""
-        first = next(iter(self.fits.values()))
-        unit = first.data.units[first.problem.response]
-        return prediction.predict(self.weighted(), new, ci_prob, kind, unit)
+        first = next(fit for fit in self.fits.values() if isinstance(fit, Fit))
+        return prediction.predict(self.weighted(), new, ci_prob, kind, first.problem.unit)
 
     def finding(self) -> str:
         """Return the outcome in a sentence."""
@@ -86,7 +91,7 @@ class Comparison:
 
 
 def compare(
-    fits: Mapping[Any, Fit | Correlation | str],
+    fits: Mapping[Any, Fit | Correlation | str | xr.DataTree],
     *,
     criterion: str = "loo",
     by: str | None = None,
@@ -94,14 +99,15 @@ def compare(
 ) -> Comparison:
     """Rank fits of the same response rows by expected log predictive density.
 
-    Every likelihood is a density of the untransformed response in SI, so any two models compare,
-    whatever their noise scales and units.
+    Every likelihood becomes a density of the untransformed response, in the first fit's unit, so
+    any two models compare, whatever their noise scales and units.
 
     Parameters
     ----------
     fits
         Fits by name. An expression such as ``"0.023 * Re^0.8"``, or a `Correlation`, stands in as a
-        baseline, with only its noise fitted.
+        baseline, with only its noise fitted. Draws from PyMC or Bambi need ``log_likelihood`` and
+        ``observed_data``; they may be of the response in any unit, or of its logarithm.
     criterion
         ``"loo"`` or ``"waic"``.
     by
@@ -117,24 +123,26 @@ def compare(
     'law'
     """
     real = [f for f in fits.values() if isinstance(f, Fit)] if isinstance(fits, Mapping) else []
-    if not real or not all(isinstance(f, Fit | Correlation | str) for f in fits.values()):
+    if not real or not all(
+        isinstance(f, Fit | Correlation | str | xr.DataTree) for f in fits.values()
+    ):
         raise BayesdaError(
             "compare takes a dict of fits by name, as in {'hard': fit1, 'free': fit2}. "
-            "Beside at least one fit, a value may be a formula."
+            "Beside at least one fit, a value may be a formula, or draws from PyMC or Bambi."
         )
-    rng, first, ready = generator(random_seed), real[0], {}
+    rng, first = generator(random_seed), real[0]
+    ready: dict[Any, Any] = {}
     for name, entry in fits.items():
         if isinstance(entry, str):
             scale = "log" if (first.problem.rows["y"] > 0).all() else "linear"
             entry = Correlation(first.problem.response, entry, noise_scale=scale)
-        ready[name] = (
-            entry if isinstance(entry, Fit) else fit_problem(entry.prepare(first.data), rng)
-        )
+        is_model = isinstance(entry, Correlation)
+        ready[name] = fit_problem(entry.prepare(first.data), rng) if is_model else entry
     return rank(ready, criterion, by=by)
 
 
 def rank(
-    fits: Mapping[Any, Fit],
+    fits: Mapping[Any, Fit | xr.DataTree],
     criterion: str = "loo",
     *,
     by: str | None = None,
@@ -151,10 +159,10 @@ def rank(
     check_choice("criterion", criterion, CRITERIA)
     if by is not None and criterion != "loo":
         raise BayesdaError("Only criterion='loo' can leave whole groups out.")
-    _require_same_rows(fits)
-    scores = scores or {
-        name: fit.loo(by=by) if criterion == "loo" else fit.waic() for name, fit in fits.items()
-    }
+    own = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
+    _require_same_rows(own)
+    first = next(iter(own.values()))
+    scores = scores or {name: _score(name, fit, first, criterion, by) for name, fit in fits.items()}
     # Stacking exponentiates each row's score, so measure those from the row's best.
     top = np.max([score.elpd_i.to_numpy() for score in scores.values()], axis=0)
     shifted = {name: replace(score, elpd_i=score.elpd_i - top) for name, score in scores.items()}
@@ -166,9 +174,54 @@ def rank(
     close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0)
     tied = tuple(table.index[close & np.isfinite(table["elpd_diff"])].tolist())
     best = tied[0] if complexity is None else min(tied, key=complexity.__getitem__)
-    notes = tuple(f"{name} did not converge." for name, fit in fits.items() if not fit.converged)
+    notes = tuple(f"{name} did not converge." for name, fit in own.items() if not fit.converged)
     label = criterion.upper() if by is None else f"leaving out one {by} at a time"
     return Comparison(table, best, dict(fits), label, tied, notes)
+
+
+def _score(name: Any, fit: Fit | xr.DataTree, first: Fit, criterion: str, by: str | None) -> Any:
+    """Return a fit's criterion, for the response in the unit of the `first`."""
+    if isinstance(fit, Fit):
+        score = fit.loo(by=by) if criterion == "loo" else fit.waic()
+        if fit.problem.unit == first.problem.unit:
+            return score
+        change = fit.problem.unit_jacobian(first.problem.unit) - fit.problem.unit_jacobian()
+        if by is not None:
+            change = np.bincount(pd.factorize(fit.data.labels(by))[0], change)
+    elif by is not None:
+        raise BayesdaError(f"{name!r} cannot be refitted, so no group can be left out of it.")
+    else:
+        score, change = _score_draws(name, fit, first, criterion)
+    pointwise = score.elpd_i + change
+    spread = float(np.sqrt(pointwise.size * pointwise.var(ddof=1)))
+    return replace(score, elpd=float(pointwise.sum()), se=spread, elpd_i=pointwise)
+
+
+def _score_draws(
+    name: Any, tree: xr.DataTree, first: Fit, criterion: str
+) -> tuple[Any, np.ndarray]:
+    """Score the observed variable that is the response, and find the Jacobian to its unit."""
+    if "log_likelihood" not in tree or "observed_data" not in tree:
+        raise BayesdaError(
+            f"{name!r} needs the groups observed_data and log_likelihood. Call "
+            "pm.compute_log_likelihood, or the Bambi model's compute_log_likelihood."
+        )
+    problem, y = first.problem, first.problem.rows["y"]
+    for variable, terms in tree["log_likelihood"].data_vars.items():
+        theirs = tree["observed_data"].to_dataset().get(variable, xr.DataArray()).to_numpy().ravel()
+        scales = [(y, 0.0), *([(np.log(y), -np.log(y))] if (y > 0).all() else [])]
+        for ours, jacobian in scales if len(theirs) == len(y) else ():
+            slope = np.std(theirs) / np.std(ours)
+            if slope and np.allclose(
+                theirs - theirs.mean(), slope * (ours - ours.mean()), 0, 1e-5 * np.ptp(theirs)
+            ):
+                rows = terms.transpose(..., "chain", "draw").to_numpy().reshape(len(y), -1)
+                score = criteria.from_log_likelihood(rows, criterion, first.data.rows)
+                return score, np.log(slope) + jacobian + problem.unit_jacobian()
+    raise BayesdaError(
+        f"{name!r} observes nothing that is {problem.response!r}, or its logarithm, on the same "
+        f"{len(y)} rows in the same order. Fit it to those."
+    )
 
 
 def _require_same_rows(fits: Mapping[Any, Fit]) -> None:

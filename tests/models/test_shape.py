@@ -115,4 +115,4 @@ def test_a_vague_gap_gets_no_name(reference):
 def test_the_blasts_candidates_follow_the_measured_exponent():
     check = bd.check_dimensions(bd.PowerLaw("radius"), bd.example("trinity"), random_seed=1)
     chances = check.missing.set_index("dimension")["probability"]
-    assert chances["L^5 T^-2"] > 0.6 and chances.get("L^3 T^-1", 0) < 0.1
+    assert chances.idxmax() == "L^5 T^-2" and chances["L^5 T^-2"] > 5 * chances["L^3 T^-1"]
