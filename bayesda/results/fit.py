@@ -144,7 +144,8 @@ class Fit(Posterior):
 
     def sample_prior(self, draws: int = 1000) -> None:
         """Add the groups ``prior`` and ``prior_predictive`` to `idata`."""
-        self.idata.update(trees.prior_groups(self, draws))
+        for name, group in trees.prior_groups(self, draws).items():
+            self.idata[name] = group
 
     def residuals(self) -> pd.DataFrame:
         """Return each fitted row with its prediction and 95% band, in the response's unit.

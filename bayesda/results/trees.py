@@ -106,7 +106,7 @@ def to_datatree(fit: Posterior, most_cells: int) -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def prior_groups(fit: Posterior, draws: int) -> dict[Any, Any]:
+def prior_groups(fit: Posterior, draws: int) -> dict[str, xr.Dataset]:
     """Return draws from the prior, and the responses that they predict."""
     draws = options.whole("draws", draws)
     with fit.problem.build(), np.errstate(all="ignore"):

@@ -54,8 +54,8 @@ class Comparison:
         weights = self.table["weight"][self.table["weight"] > _LEAST_WEIGHT]
         if outside := [name for name in weights.index if not isinstance(self.fits[name], Fit)]:
             raise BayesdaError(
-                f"{outside[0]!r} counts in the stack, but only its own library can predict from it. "
-                "Compare without it, or weight its predictions yourself."
+                f"{outside[0]!r} counts in the stack, but only its own library can predict from "
+                "it. Compare without it, or weight its predictions yourself."
             )
         return [(self.fits[name], weight / weights.sum()) for name, weight in weights.items()]
 
@@ -136,8 +136,9 @@ def compare(
         if isinstance(entry, str):
             scale = "log" if (first.problem.rows["y"] > 0).all() else "linear"
             entry = Correlation(first.problem.response, entry, noise_scale=scale)
-        is_model = isinstance(entry, Correlation)
-        ready[name] = fit_problem(entry.prepare(first.data), rng) if is_model else entry
+        if isinstance(entry, Correlation):
+            entry = fit_problem(entry.prepare(first.data), rng)
+        ready[name] = entry
     return rank(ready, criterion, by=by)
 
 

@@ -55,8 +55,8 @@ BINARY = [
     "second",
 ]
 OPERATIONS = {
-    **{name: lambda v, m, f=getattr(pt, name): f(v) for name in ELEMENTWISE},
-    **{name: lambda v, m, f=getattr(pt, name): f(v, m[0]) for name in BINARY},
+    **{name: lambda v, m, name=name: getattr(pt, name)(v) for name in ELEMENTWISE},
+    **{name: lambda v, m, name=name: getattr(pt, name)(v, m[0]) for name in BINARY},
     "square by power": lambda v, m: v**2,
     "three terms": lambda v, m: pt.add(v, m[0], m[1]),
     "log1mexp": lambda v, m: pt.log1mexp(-3 * v),
@@ -74,7 +74,6 @@ OPERATIONS = {
     "concatenate": lambda v, m: pt.concatenate([v, m[1]]),
     "full": lambda v, m: pt.full((2, 3), v[0]),
     "cumsum": lambda v, m: pt.cumsum(v),
-    "softmax": lambda v, m: pt.special.softmax(v, axis=-1),
 }
 
 

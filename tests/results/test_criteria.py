@@ -63,18 +63,28 @@ def test_arviz_takes_the_idata_as_it_is(trees, trees_fit):
 
 
 @pytest.mark.parametrize("criterion", ["loo", "waic"])
-@pytest.mark.parametrize("unit", ["m", "nm"])
-def test_noise_scales_compare_through_the_jacobian(criterion, unit):
+@pytest.mark.parametrize(("unit", "seed"), [("m", 0), ("nm", 1), ("ft", 2)])
+def test_noise_scales_compare_through_the_jacobian(criterion, unit, seed):
+    """The answer is least squares' own leave-one-out density, which is Student's t."""
+
+    def left_out(column, target):
+        design = np.column_stack([np.ones(60), column])
+        hat = design @ np.linalg.pinv(design)
+        misses, free = target - hat @ target, 1 - np.diag(hat)
+        scale = np.sqrt((misses @ misses - misses**2 / free) / 57 / free)
+        return stats.t.logpdf(misses / free, 57, scale=scale).sum()
+
     x = np.linspace(1, 10, 60)
-    y = 20 + 5 * x + np.random.default_rng(0).normal(0, 2, 60)
+    y = 20 + 5 * x + np.random.default_rng(seed).normal(0, 2, 60)
     data = {"x": x, f"y [{unit}]": y}
     options = {"constraint": "free", "noise": "normal"}
     straight = bd.AdditivePowerLaw("y", fixed={"x": [0, 1]}, noise_scale="linear", **options)
     fits = {"line": bd.fit(straight, data, random_seed=1)}
     fits["power"] = bd.fit(bd.PowerLaw("y", **options), data, random_seed=1)
     result = bd.compare(fits, criterion=criterion)
+    expected = [left_out(x, y), left_out(np.log(x), np.log(y)) - np.log(y).sum()]
+    np.testing.assert_allclose(result.table["elpd"][["line", "power"]], expected, atol=0.6)
     assert result.best == "line" and result.tied == ("line",)
-    assert result.table["elpd_diff"]["power"] == pytest.approx(-32, abs=2)
 
 
 def test_stacked_predictions_mix_the_fits_by_weight(trees, trees_fit):

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesda.results.summary import paragraphs
+from bayesda.studies.check.findings import Findings
 from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
-
-if TYPE_CHECKING:
-    from bayesda.studies.check.verdict import DimensionCheck
 
 _MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.01, 0.1
 
@@ -21,7 +19,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _owner(check: DimensionCheck, term: int) -> str:
+def _owner(check: Findings, term: int) -> str:
     spec = check.problem.spec
     return "the law" if spec.size == 1 else f"{spec.axis} {term}"
 
@@ -30,7 +28,7 @@ def _power(row: Any) -> str:
     return f"to the power {Fraction(row.power).limit_denominator(10)}"
 
 
-def finding(check: DimensionCheck) -> str:
+def finding(check: Findings) -> str:
     """Return the verdict and its reason, in a sentence."""
     start = f"Dimension check: {check.verdict}"
     if check.verdict == "violated":
@@ -67,12 +65,12 @@ def finding(check: DimensionCheck) -> str:
     )
 
 
-def _added(check: DimensionCheck) -> dict[str, str]:
+def _added(check: Findings) -> dict[str, str]:
     likeliest = check.missing.drop_duplicates("term")["constants"]
     return {name: text for each in likeliest for name, text in each.items()}
 
 
-def remedy(check: DimensionCheck, command_line: bool) -> str | None:
+def remedy(check: Findings, command_line: bool) -> str | None:
     """Return the argument or the options that add each term's likeliest missing quantity."""
     if not (constants := _added(check)):
         return None
@@ -81,9 +79,9 @@ def remedy(check: DimensionCheck, command_line: bool) -> str | None:
     return f"constants={constants!r}"
 
 
-def report(check: DimensionCheck, command_line: bool, detailed: bool) -> str:
+def report(check: Findings, command_line: bool, detailed: bool) -> str:
     """Return the finding, what is missing, and the figures behind the verdict."""
-    sections = [[check.finding()]]
+    sections = [[finding(check)]]
     if check.verdict == "violated":
         sections.append([*_candidates(check), *_advice(check, command_line)])
     if check.verdict != "untestable":
@@ -93,7 +91,7 @@ def report(check: DimensionCheck, command_line: bool, detailed: bool) -> str:
     return "\n\n".join(paragraphs(lines) for lines in sections)
 
 
-def _candidates(check: DimensionCheck) -> list[str]:
+def _candidates(check: Findings) -> list[str]:
     lines = []
     for term, rows in check.missing.groupby("term"):
         if rows["name"].iloc[0] == UNLISTED:
@@ -116,8 +114,8 @@ def _candidates(check: DimensionCheck) -> list[str]:
     return lines
 
 
-def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
-    problem, text = check.problem, check.remedy(command_line=command_line) or ""
+def _advice(check: Findings, command_line: bool) -> list[str]:
+    problem, text = check.problem, remedy(check, command_line) or ""
     fill = f", with your own number for {PLACEHOLDER}" if PLACEHOLDER in text else ""
     listed = (
         " and list it among the predictors"
@@ -153,7 +151,7 @@ def _advice(check: DimensionCheck, command_line: bool) -> list[str]:
     return lines
 
 
-def _gap(check: DimensionCheck) -> list[str]:
+def _gap(check: Findings) -> list[str]:
     lines = []
     if not check.reachable:
         pinned = ", with these exponents pinned," if check.problem.spec.fixed else ""
@@ -174,7 +172,7 @@ def _gap(check: DimensionCheck) -> list[str]:
     return lines
 
 
-def _tests(check: DimensionCheck) -> list[str]:
+def _tests(check: Findings) -> list[str]:
     lines = []
     if (log := check.log_bayes_factor) is not None:
         size = f"{np.exp(abs(log)):.2g}" if abs(log) < 4 else f"{np.exp(min(abs(log), 14)):,.0f}"
@@ -184,12 +182,12 @@ def _tests(check: DimensionCheck) -> list[str]:
     if (ratio := check.likelihood_ratio) is not None and check.offset is not None:
         p_value = "p < 1e-12" if ratio.p_value < 1e-12 else f"p = {ratio.p_value:.2g}"
         lines.append(f"Likelihood ratio: {ratio.statistic:.3g} on {ratio.df} df, {p_value}.")
-        if check._swayed:
+        if check.swayed:
             lines.append(
                 "That test is by least squares, which outliers sway. The free fit allows for them, "
                 "and finds no clear miss."
             )
-        if check.verdict == "consistent" and check._rejected:
+        if check.verdict == "consistent" and check.rejected:
             lines.append(
                 f"The exact constraint is rejected, but the exponents miss it by only "
                 f"{check.offset[0]:.2g}, which is not clearly more than the tolerance."
@@ -197,7 +195,7 @@ def _tests(check: DimensionCheck) -> list[str]:
     return lines
 
 
-def _predictive(check: DimensionCheck, detailed: bool) -> list[str]:
+def _predictive(check: Findings, detailed: bool) -> list[str]:
     lines, shape = [], check.shape
     if detailed:
         rows = check.fits["free"].residuals()
@@ -216,7 +214,7 @@ def _predictive(check: DimensionCheck, detailed: bool) -> list[str]:
     return lines
 
 
-def _comparison(check: DimensionCheck) -> list[str]:
+def _comparison(check: Findings) -> list[str]:
     assert check.comparison is not None
     table = check.comparison.table.filter(["elpd_diff", "dse", "log_bayes_factor"])
     text = table.to_string(float_format=lambda value: f"{round(value, 1) + 0.0:.1f}")
