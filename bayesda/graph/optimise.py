@@ -12,15 +12,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bayesda.graph.arrays import Arrays, count, cut
 from bayesda.graph.target import Target
 
 MOST_ELEMENTS = 100
 """A variable with more elements than this stays at its start."""
+HOPELESS = 25.0
+"""Modes this many nats behind the best carry no posterior mass."""
 _UNDEFINED = -1e4  # The log likelihood of a row at which the model has none.
 _LONGEST_STEP = 3.0  # Of the noise's own parameters, which are logarithms and logits.
-_SAME = 1.0  # Points are one mode if their squared distance in standard deviations is less.
+_SAME = 3.0  # Points are one mode if their squared distance in standard deviations is less.
 
 
 @dataclass(frozen=True)
@@ -171,21 +174,28 @@ class Optimiser:
             theta, height, pointwise, gradient, curvature, stiffness, moves_mean, is_scale
         )
 
+    def _is_beaten(self, here: _Model, active: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Return which active points have run into a higher one, or cannot catch the highest."""
+        distances = cdist(here.pointwise[active], here.pointwise, "sqeuclidean")
+        merged = np.any((distances < _SAME) & (here.height > here.height[active, None]), axis=1)
+        return merged | (here.height[active] + reach < here.height.max() - HOPELESS * self.weight)
+
     @np.errstate(all="ignore")
-    def ascend(self, theta: np.ndarray, steps: int, tolerance: float = 0.02) -> Points:
+    def ascend(self, theta: np.ndarray, steps: int, tolerance: float = 0.05) -> Points:
         """Raise each point, until a step promises under `tolerance` nats or `steps` are up."""
         prior_bend, identity = self._prior_curvature(theta), np.eye(len(self.axes))
         here = self._expand(theta.copy(), np.full(prior_bend.shape, 1e-8), prior_bend)
         damping, active = np.full(len(theta), 1e-3), np.arange(len(theta))
-        for _ in range(steps):
+        for taken in range(steps):
             curvature, gradient = here.curvature[active], here.gradient[active]
             damped = curvature + (damping[:, None] * here.stiffness)[active, None] * identity
             step = np.linalg.solve(damped, gradient[:, :, None])[:, :, 0]
-            # A small step shows convergence only if damping did not make it small.
-            going = np.sum(step * gradient, axis=1) > tolerance * self.weight
-            going |= np.sum(gradient**2 / np.einsum("skk->sk", curvature), axis=1) > self.weight
-            going |= (damping[active] > 1e-6) & (damping[active] < 2e-3)
-            going &= damping[active] < 1e4
+            # What an undamped step promises, since damping alone can make a step small.
+            promised = np.sum(
+                np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0] * gradient, axis=1
+            )
+            going = (promised > tolerance * self.weight) & (damping[active] < 1e4)
+            going &= ~self._is_beaten(here, active, promised * (steps - taken))
             if not going.any():
                 break
             active, step, curvature = active[going], step[going], curvature[going]

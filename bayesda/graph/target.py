@@ -14,10 +14,9 @@ import pytensor
 import pytensor.tensor as pt
 from cachetools import LRUCache, cached
 from pymc.distributions.distribution import support_point
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import clone_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import out2in
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.traversal import toposort
 
 from bayesda.graph.arrays import Arrays, Tensor, count, cut
 from bayesda.graph.blocks import run_blocks, slices
@@ -62,6 +61,11 @@ class Graph:
             self.size = self.slices[name].stop
         others = [rv.name for rv in self.model.observed_RVs if rv.name != OBSERVED]
         self.likelihoods = [("likelihood", name) for name in (OBSERVED, *others)]
+        self._batched = {
+            v: pt.tensor(shape=(None, *v.type.shape), dtype=v.dtype)
+            for v in (*self.free.values(), *self.unconstrained.values())
+        } | {v: v.type() for v in self.data.values()}
+        self._arguments = list(self._batched.values())
         self._programs: dict[Hashable, Program] = {}
         self._lock = threading.Lock()
 
@@ -123,20 +127,22 @@ class Graph:
         return found
 
     def _link(self, expressions: list[Tensor]) -> Program:
-        single = [*self.free.values(), *self.unconstrained.values()]
-        batched = [pt.tensor(shape=(None, *v.type.shape), dtype=v.dtype) for v in single]
-        blanks = [v.type() for v in (*single, *self.data.values())]
-        cut = clone_replace(
-            expressions, dict(zip([*single, *self.data.values()], blanks, strict=True))
-        )
-        graph = FunctionGraph(outputs=cut, clone=False)
-        out2in(local_check_parameter_to_ninf_switch).rewrite(graph)
-        outputs = vectorize_graph(graph.outputs, dict(zip(blanks, batched, strict=False)))
+        """Batch some expressions, doing again no node that an earlier program had."""
+        known = self._batched
+        nodes = list(toposort(expressions, blockers=known))
+        while checks := [node for node in nodes if isinstance(node.op, CheckParameterValue)]:
+            valid = {n.out: pt.switch(pt.all(n.inputs[1:]), n.inputs[0], -np.inf) for n in checks}
+            expressions = graph_replace(expressions, valid, strict=False)
+            nodes = list(toposort(expressions, blockers=known))
+        new = [output for node in nodes for output in node.outputs]
+        reached = {v: known[v] for node in nodes for v in node.inputs if v in known}
+        known |= zip(new, vectorize_graph(new, reached) if reached else new, strict=True)
+        outputs = [known.get(expression, expression) for expression in expressions]
         outputs = [
             output if output.ndim > expression.ndim else output[None]
             for output, expression in zip(outputs, expressions, strict=True)
         ]
-        return Program([*batched, *blanks[len(single) :]], outputs)
+        return Program(self._arguments, outputs)
 
 
 def structure_key(problem: Problem) -> Hashable:

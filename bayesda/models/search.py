@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesda.graph.arrays import Arrays, count, spaced, thinned
-from bayesda.graph.optimise import MOST_ELEMENTS, Optimiser, Points
+from bayesda.graph.optimise import HOPELESS, MOST_ELEMENTS, Optimiser, Points
 from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
 from bayesda.models.parts import Effect, Mean
@@ -17,7 +17,6 @@ from bayesda.models.starts import extremes_first
 
 _RACE_ROWS, _POLISH_ROWS, _FINAL_ROWS = 100, 2000, 20_000
 _MOST_MODES = 5
-_HOPELESS = 25.0  # Modes this many nats behind the best carry no posterior mass.
 
 
 @dataclass(frozen=True)
@@ -112,15 +111,15 @@ class _Search:
         if len(theta) > racers:
             theta = self.runner.score(theta).leaders(racers).theta
         if len(theta) > _MOST_MODES:
-            theta = self.sprint.ascend(theta, 8).leaders(max(4, len(theta) // 4)).theta
-        return self.runner.ascend(theta, 20).leaders(_MOST_MODES + 1)
+            theta = self.sprint.ascend(theta, 6, 1.0).leaders(max(4, len(theta) // 4)).theta
+        return self.runner.ascend(theta, 20, 0.5).leaders(_MOST_MODES + 1)
 
     def polish(self, leaders: Points) -> Points:
         """Climb to the top, on more and more of the rows."""
         for rows, steps in ((_POLISH_ROWS, 60), (_FINAL_ROWS, 8)):
             optimiser = Optimiser(self.target, self.order[: max(rows, self.few)])
             leaders = optimiser.ascend(leaders.theta, steps)
-            leaders = leaders.leaders(_MOST_MODES, _HOPELESS * optimiser.weight)
+            leaders = leaders.leaders(_MOST_MODES, HOPELESS * optimiser.weight)
             if rows >= len(self.order):
                 break
         return leaders

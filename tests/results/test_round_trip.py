@@ -110,7 +110,7 @@ def test_what_was_added_to_a_model_is_kept_and_never_refitted_away(tmp_path):
     model = bd.PowerLaw("y", noise="normal")
     trace = bd.fit(model, data, random_seed=0).idata.copy()
     trace["posterior"]["twice"] = 2 * trace["posterior"]["sigma"]
-    trace["observed_data"]["gauge"] = ("gauge_row", [1.0, 1.1])
+    trace["observed_data"]["gauge"] = xr.DataArray([1.0, 1.1], dims="gauge_row")
     bd.Fit(model, data, trace).save(tmp_path / "fit.nc")
     for fit in (bd.Fit(model, data, trace), bd.load(tmp_path / "fit.nc")):
         np.testing.assert_array_equal(fit.idata.posterior["twice"], trace.posterior["twice"])
