@@ -41,7 +41,7 @@ class Points:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Points(*(np.concatenate(pair) for pair in pairs))
 
-    def leaders(self, most: int, margin: float = np.inf) -> Points:
+    def leaders(self, most: int, margin: float = 1e300) -> Points:
         """Return the highest distinct points, within `margin` nats of the best.
 
         Squared differences of the rows' log likelihoods add up to a squared distance in posterior
@@ -174,12 +174,6 @@ class Optimiser:
             theta, height, pointwise, gradient, curvature, stiffness, moves_mean, is_scale
         )
 
-    def _is_beaten(self, here: _Model, active: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """Return which active points have run into a higher one, or cannot catch the highest."""
-        distances = cdist(here.pointwise[active], here.pointwise, "sqeuclidean")
-        merged = np.any((distances < _SAME) & (here.height > here.height[active, None]), axis=1)
-        return merged | (here.height[active] + reach < here.height.max() - HOPELESS * self.weight)
-
     @np.errstate(all="ignore")
     def ascend(self, theta: np.ndarray, steps: int, tolerance: float = 0.05) -> Points:
         """Raise each point, until a step promises under `tolerance` nats or `steps` are up."""
@@ -195,7 +189,16 @@ class Optimiser:
                 np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0] * gradient, axis=1
             )
             going = (promised > tolerance * self.weight) & (damping[active] < 1e4)
-            going &= ~self._is_beaten(here, active, promised * (steps - taken))
+            # Drop the points that have run into a higher one, or that cannot catch the highest.
+            heights, near = (
+                here.height[active],
+                cdist(here.pointwise[active], here.pointwise) ** 2 < _SAME,
+            )
+            merged = np.any(near & (here.height > heights[:, None]), axis=1)
+            going &= (
+                heights + promised * (steps - taken) > here.height.max() - HOPELESS * self.weight
+            )
+            going[merged], here.height[active[merged]] = False, -np.inf
             if not going.any():
                 break
             active, step, curvature = active[going], step[going], curvature[going]

@@ -297,7 +297,9 @@ class PowerSum(PowerTerms):
     def variations(
         self, modes: Arrays, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
-        """Return the modes with one term of each drawn afresh."""
+        """Return the modes with one term of each drawn afresh. Two that add need no such help."""
+        if self.count == 2 and not self.blend.is_signed:
+            return {}
         index = np.arange(8 * self.count)
         kept = cut(modes, index // self.count % len(modes["intercept"]))
         terms = self.terms(kept)
