@@ -137,7 +137,7 @@ class Graph:
         new = [output for node in nodes for output in node.outputs]
         reached = {v: known[v] for node in nodes for v in node.inputs if v in known}
         known |= zip(new, vectorize_graph(new, reached) if reached else new, strict=True)
-        outputs = [known.get(expression, expression) for expression in expressions]
+        outputs: list[Tensor] = [known.get(expression, expression) for expression in expressions]
         outputs = [
             output if output.ndim > expression.ndim else output[None]
             for output, expression in zip(outputs, expressions, strict=True)

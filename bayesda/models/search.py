@@ -116,9 +116,9 @@ class _Search:
 
     def polish(self, leaders: Points) -> Points:
         """Climb to the top, on more and more of the rows."""
-        for rows, steps in ((_POLISH_ROWS, 60), (_FINAL_ROWS, 8)):
+        for rows, steps, tolerance in ((_POLISH_ROWS, 60, 0.05), (_FINAL_ROWS, 8, 0.005)):
             optimiser = Optimiser(self.target, self.order[: max(rows, self.few)])
-            leaders = optimiser.ascend(leaders.theta, steps)
+            leaders = optimiser.ascend(leaders.theta, steps, tolerance)
             leaders = leaders.leaders(_MOST_MODES, HOPELESS * optimiser.weight)
             if rows >= len(self.order):
                 break
