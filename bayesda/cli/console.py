@@ -18,7 +18,8 @@ _REPEATED = "units constants errors priors factors dimensions baselines"
 _SAME = """constraint tolerance noise noise_scale fixed linear group exclude predictors terms signs
 power components derive where decimal sheet header sampler draws chains shift families ci_prob
 max_terms goal threshold rounding censored_below censored_above truncated_below truncated_above
-censored unit_row upper repeat hypothesis blunders curve switch independent group_exponents"""
+censored unit_row upper repeat hypothesis blunders curve switch independent group_exponents
+parameters by_group"""
 _OPTIONS = {name: f"--{name[:-1]}" for name in _REPEATED.split()}
 _OPTIONS |= {name: f"--{name.replace('_', '-')}" for name in _SAME.split()}
 _KEYWORD = re.compile(

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _LEAST_CHECKED_DRAWS = 400
 _MOST_SIMPLE_LAWS = 4
+_OF_POWER_LAWS = """predictors exclude constraint fixed linear terms components signs power factor
+multiplier sensitivity"""
 
 
 def run(arguments: Namespace) -> None:
@@ -26,7 +28,41 @@ def run(arguments: Namespace) -> None:
     if arguments.check != "none" and arguments.draws * arguments.chains < _LEAST_CHECKED_DRAWS:
         warn(f"The dimension check needs {_LEAST_CHECKED_DRAWS} draws in all, so it was left out.")
         arguments.check = "none"
-    run_analysis(_analyse, arguments)
+    run_analysis(_fit_formula if arguments.formula or arguments.parameters else _analyse, arguments)
+
+
+def _shared(arguments: Namespace) -> dict[str, Any]:
+    """Return the options of every regression."""
+    given = {k: v for k in ("noise", "noise_scale") if (v := getattr(arguments, k)) is not None}
+    return given | {
+        "blunders": arguments.blunders,
+        "curve": arguments.curve,
+        "group": arguments.group,
+        "errors": values.by_name("--error", arguments.error),
+        "priors": values.by_name("--prior", arguments.prior),
+    }
+
+
+def _fit_formula(table: Table, arguments: Namespace) -> Report:
+    if not arguments.formula:
+        raise BayesdaError("--parameters names the unknowns of a --formula. Give one.")
+    if given := [name for name in _OF_POWER_LAWS.split() if getattr(arguments, name)]:
+        raise BayesdaError(f"--formula states the whole law, so it takes no --{given[0]}.")
+    words = [
+        word.partition("=") for text in arguments.parameters or () for word in values.items(text)
+    ]
+    parameters = {
+        n: [end or None for end in v.split("..")] if ".." in v else v or None for n, _, v in words
+    }
+    model = bayesda.Correlation(
+        arguments.response, arguments.formula, parameters, **_shared(arguments)
+    )
+    fit = bayesda.fit(model, table, **sampling(arguments))
+    result = Report(f"A formula for {model.response}", law=fit.equation())
+    result.add_fit(fit, arguments.ci_prob)
+    result.finding = fit.description.title()
+    add_asked(result, arguments)
+    return result
 
 
 def _model(table: Table, arguments: Namespace) -> LawSpec:
@@ -35,14 +71,9 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
         "linear": column_names(table, arguments.linear),
         "constraint": arguments.constraint or "hard",
         "tolerance": arguments.tolerance,
-        "blunders": arguments.blunders,
-        "curve": arguments.curve,
-        "group": arguments.group,
         "fixed": values.by_name("--fixed", arguments.fixed),
-        "errors": values.by_name("--error", arguments.error),
-        "priors": values.by_name("--prior", arguments.prior),
     }
-    shared |= {k: v for k in ("noise", "noise_scale") if (v := getattr(arguments, k)) is not None}
+    shared |= _shared(arguments)
     factors = [None if text == "1" else text for text in arguments.factor]
     blend = {"signs": arguments.signs, "factors": factors or None, "power": arguments.power}
     blend = {

@@ -170,6 +170,10 @@ def _fit(parser: ArgumentParser) -> None:
     add.each("--error", "NAME=ERROR", "a known standard error: a column, '0.2 mm' or 2%%")
     _priors(add)
 
+    add = _Options(parser, "your own formula")
+    add.one("--formula", "EXPRESSION", "the law, in place of a power law")
+    add.names("--parameters", "its unknowns: E, E=kJ/mol, 'E=80 kJ/mol' (rough) or n=0..2")
+
     add = _Options(parser, "sums and mixtures")
     add.one("--terms", "N|auto", "fit a sum of power laws", type=values.terms)
     add.one("--components", "N|auto", "fit a mixture of power laws", type=values.terms)

@@ -6,8 +6,10 @@ which gives both its unit and its natural size.
 """
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import sympy
 
 from bayesda.data.dimension import BASES, ordered
@@ -25,6 +27,7 @@ type Powers = dict[Any, Any]
 """A product, as the power of each factor. A power is a SymPy expression in the parameters."""
 
 _ROOTS = {"sqrt": sympy.S.Half, "cbrt": sympy.Rational(1, 3), "abs": 1}
+_MARKS = {sympy.Add: "+", sympy.Mul: "*", sympy.Pow: "^"}
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 2, "^": 3}
 
 
@@ -111,7 +114,7 @@ class Form:
         if kind in _ROOTS:
             return _times({}, self._size(children[0]), _ROOTS[kind])
         if kind == "^" and all(
-            part.text in self.given or part.kind in (*ARITHMETIC, "number")
+            part.text in self.given or part.kind in ("+", "-", "*", "/", "number")
             for part in children[1].walk()
         ):
             self._equate(children[1], number(1))
@@ -161,6 +164,10 @@ class Form:
             total = _times(total, dict(self._units[node].dimension), size[node])
         return {BASES.get(base, (base,))[0]: total[base] for base in ordered(total)}
 
+    def exponents(self, name: str) -> list[str]:
+        """Return the fitted exponents on which a parameter's size depends."""
+        return sorted({s.name for power in self.sizes[name].values() for s in power.free_symbols})
+
     def unit(self, name: str) -> tuple[str, Powers]:
         """Return a parameter's unit in the data's own, as text and as powers of units."""
         size, words = self.sizes[name], dict[Unit, Any]()
@@ -172,6 +179,13 @@ class Form:
                     words, unit_words(self._units[node], self.table.dimensions), size[node]
                 )
         return _ratio({word.text: power for word, power in words.items()}), words
+
+
+def power_at(power: sympy.Expr, values: Mapping[str, Any]) -> Any:
+    """Evaluate a power, on arrays or tensors. An exponent that has no value yet counts as 1."""
+    if power.is_Atom:
+        return values.get(power.name, 1.0) if power.is_Symbol else np.float64(power)
+    return reduce(ARITHMETIC[_MARKS[power.func]], (power_at(part, values) for part in power.args))
 
 
 def _times(first: Powers, second: Powers, power: Any) -> Powers:

@@ -221,6 +221,22 @@ class Optimiser:
         return Points(here.theta, here.height, here.pointwise)
 
 
+def best_point(target: Target, values: Arrays) -> Arrays:
+    """Return the least-squares fit that lies beneath the best of some draws."""
+    from scipy.optimize import least_squares
+
+    def misses(theta: np.ndarray) -> np.ndarray:
+        values = target.constrain(np.atleast_2d(theta))[0]
+        return target.evaluate([("output", "miss_0")], values, target.problem.rows)[0][0]
+
+    theta = target.unconstrain(values)
+    start, close = theta[target.log_density(theta).argmax()], dict.fromkeys(("xtol", "ftol"), 1e-14)
+    best = least_squares(
+        misses, start, x_scale=theta.std(axis=0) + 1e-12, gtol=None, max_nfev=60, **close
+    )
+    return target.constrain(best.x[None])[0]
+
+
 def central_point(target: Target, values: Arrays, rows: Arrays) -> Arrays:
     """Return one draw's worth of values, near the posterior mean, that gives the median curve.
 

@@ -174,6 +174,8 @@ class Mean(Part, ABC):
     """Whether the level is the transformed response, and not the logarithm of the law."""
     is_linear = True
     """Whether the level is linear in `rough`'s design."""
+    is_least_squares = False
+    """Whether the law to write is the least-squares fit, and not the median curve."""
     count = 1
     """The number of terms or components."""
     racers = 1

@@ -15,7 +15,7 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.graph.arrays import Arrays, Tensors, as_arrays, count, cut, spaced, thinned
 from bayesda.graph.conjugate import Conjugate
-from bayesda.graph.optimise import Optimiser, central_point
+from bayesda.graph.optimise import Optimiser, best_point, central_point
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem, Trend
 from bayesda.graph.target import Target
@@ -26,7 +26,7 @@ from bayesda.models.parts import Effect, Mean, Part, Scope
 from bayesda.models.priors import Priors
 from bayesda.models.robust import choose_noise
 from bayesda.models.scatter import Scatter
-from bayesda.models.search import Modes, best_point, find_modes
+from bayesda.models.search import Modes, find_modes
 from bayesda.reading.read import conform
 
 if TYPE_CHECKING:
@@ -209,8 +209,8 @@ class Regression(Problem):
         target, some = Target(self), spaced(values, min(count(values), 1000))
         if self.mean.is_linear or self.is_mixture:
             point = {name: draws.mean(axis=0)[None] for name, draws in values.items()}
-        elif "prior_width" in self.inputs and not self.effects:
-            point = best_point(self, some)
+        elif self.mean.is_least_squares and not (self.effects or self.spec.priors):
+            point = best_point(target, spaced(some, min(count(some), 100)))
         else:
             point = central_point(target, some, cut(self.rows, thinned(len(self.table), 300)))
         return target.derived(point) | point

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesda.graph.arrays import Arrays, count, spaced, thinned
+from bayesda.graph.arrays import Arrays, count
 from bayesda.graph.optimise import HOPELESS, MOST_ELEMENTS, Optimiser, Points
 from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
@@ -40,18 +39,6 @@ def find_modes(problem: Problem, mean: Mean, effects: list[Effect], scatter: Sca
         leaders += search.race(search.from_priors(leaders[:3]), 24)
     modes = search.polish(leaders)
     return Modes(search.variables(modes), modes.height)
-
-
-def best_point(problem: Problem, values: Arrays) -> Arrays:
-    """Climb from the best of some draws, with the priors that ``prior_width`` scales made flat."""
-    flat = copy.copy(problem)
-    flat.inputs = problem.inputs | {"prior_width": np.array(1e3)}
-    target = Target(flat)
-    optimiser = Optimiser(
-        target, np.arange(len(problem.table))[thinned(len(problem.table), _FINAL_ROWS)]
-    )
-    start = optimiser.score(target.unconstrain(spaced(values, min(count(values), 100)))).leaders(3)
-    return target.constrain(optimiser.ascend(start.theta, 60, 1e-7).leaders(1).theta)[0]
 
 
 class _Search:

@@ -1,4 +1,4 @@
-"""Coordinates of about unit size for a formula's parameters, and starts scattered over them.
+"""Coordinates of about unit size for a formula's parameters.
 
 A parameter is its natural size times the sinh of its coordinate. Those in which the formula is
 linear come last: their coordinates are the law's components along its orthonormalised terms.
@@ -8,21 +8,16 @@ Everything here runs on a model's tensors, and on NumPy arrays of starts by rows
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import sympy
 
 from bayesda.formula.functions import evaluate
-from bayesda.formula.parameters import Form, factor_of, named, names, substituted
+from bayesda.formula.parameters import Form, factor_of, named, names, power_at, substituted
 from bayesda.formula.tree import Node, number
-from bayesda.graph.arrays import Arrays
 
 type Values = dict[str, Any]
-type Pick = Callable[[str, Any, Values], Any]
-"""Gives a parameter in SI, from its name, its natural size and the values before it."""
 
 _RIDGE = 1e-18  # Keeps the coefficients of identical terms finite.
 _TINY = 1e-300
@@ -35,48 +30,42 @@ class Coordinates:
     into its share of a root mean square.
     """
 
-    def __init__(self, form: Form, tied: Collection[str]) -> None:
+    def __init__(self, form: Form, tied: Collection[str], anchors: Values, weights: Any) -> None:
         self.form, self.terms = form, dict[str, Node]()
         for name in dict.fromkeys(names(form.tree)):
             term = factor_of(form.tree, name) if name in form.given and name not in tied else None
             if term and not self.terms.keys() & names(term):
                 self.terms[name] = term
         self.rest = substituted(form.tree, dict.fromkeys(self.terms, number(0)))
-        self.nonlinear = sorted((n for n in form.given if n not in self.terms), key=self._needs)
-        self.untied = [name for name in self.nonlinear if name not in tied]
+        self.nonlinear = sorted(form.given.keys() - self.terms.keys(), key=self._turn)
         #: Parameters whose sign is immaterial, and pairs that may swap, led by the one to sort by.
         self.even: list[str] = []
         self.swaps: list[tuple[tuple[str, str], ...]] = []
+        if untied := [name for name in self.nonlinear if name not in tied]:
+            self._find_symmetries(untied, anchors, weights)
 
-    def _needs(self, name: str) -> int:
-        """Count the parameters on which the size of one depends."""
-        size = self.form.sizes[name]
-        inside = {other for node in size for other in names(node)} & self.form.given.keys()
-        return len(inside | {s.name for power in size.values() for s in power.free_symbols})
+    def _turn(self, name: str) -> tuple[int, str]:
+        """A parameter comes after those on which its size depends."""
+        inside = {n for node in self.form.sizes[name] for n in names(node) if n in self.form.given}
+        return len(inside) + len(self.form.exponents(name)), name
 
-    def size(self, name: str, values: Values, typical: Callable[[Any], Any], library: Any) -> Any:
-        """Return a parameter's natural size, from the `typical` magnitude of what it is like."""
+    def size(self, name: str, values: Values, library: Any = None, measure: Any = None) -> Any:
+        """Return a parameter's natural size, by some `measure` of what it is like."""
         size: Any = 1.0
         for node, power in self.form.sizes[name].items():
             if values.keys() >= set(names(node)):
-                magnitude = typical(
-                    evaluate(node, values, library) + 0 * values[self.form.response]
-                )
-                size = size * magnitude ** power_at(power, values)
+                part = evaluate(node, values, library)
+                part = (measure or _typical)(part) if part.ndim else abs(part)
+                size = size * part ** power_at(power, values)
         return size
 
-    def place(self, pick: Pick, anchors: Values, library: Any = None) -> Values:
-        """Return the anchors with every nonlinear parameter, and like terms put in order."""
-        values, where = dict(anchors), (library or np).where
-        for name in self.nonlinear:
-            value = pick(name, self.size(name, values, _typical, library), values)
-            values[name] = abs(value) if name in self.even else value
+    def ordered(self, point: Values, library: Any = np) -> Values:
+        """Return coordinates with immaterial signs dropped, and like terms in order."""
+        point = point | {name: abs(point[name]) for name in self.even}
         for pairs in self.swaps:
-            crossed = values[pairs[0][0]] > values[pairs[0][1]]
-            for pair in pairs:
-                a, b = (values[name] for name in pair)
-                values |= {pair[0]: where(crossed, b, a), pair[1]: where(crossed, a, b)}
-        return values
+            crossed = point[pairs[0][0]] > point[pairs[0][1]]
+            point |= {a: library.where(crossed, point[b], point[a]) for a, b in _both_ways(pairs)}
+        return point
 
     def solve(
         self, values: Values, weights: Any, given: Values | None = None, library: Any = None
@@ -94,77 +83,64 @@ class Coordinates:
             axes[name], lengths[name] = column / length, length * scale
         rest, target = evaluate(self.rest, values, library), values[self.form.response]
         for name, axis in reversed(axes.items()):
-            found[name] = given[name] if given else _total(axis * target * weights)
+            found[name] = given[name] if given else _total(axis * (target * weights))
             later = sum(overlaps[name, other] * value for other, value in linear.items())
-            linear[name] = (found[name] - _total(axis * rest * weights) - later) / lengths[name]
+            linear[name] = (found[name] - _total(axis * (rest * weights)) - later) / lengths[name]
         return linear, found
 
-    def scatter(self, name: str, values: Values, count: int, rng: np.random.Generator) -> Any:
-        """Draw a parameter from the values in random rows, or from differences between rows."""
+    def scatter(self, name: str, anchors: Values, count: int, rng: np.random.Generator) -> Any:
+        """Draw a coordinate from the values in random rows, or from differences between rows."""
 
         def some(column: np.ndarray) -> np.ndarray:
-            column = np.broadcast_to(column, (count, column.shape[-1]))
-            a, b = column[np.arange(count), rng.integers(column.shape[1], size=(2, count))]
-            drawn = np.abs(a - b * (rng.random(count) < 0.3))[:, None]
+            a, b = rng.choice(column, (2, count, 1))
+            drawn = np.abs(a - b * (rng.random((count, 1)) < 0.3))
             return np.where(drawn > 0, drawn, _typical(column))
 
-        spread = rng.choice([0.0, 0.5, 1.5, 4.0], (count, 1))
-        factor = np.exp(spread * rng.standard_normal((count, 1)))
-        sign = rng.choice([1, 1, -1], (count, 1))
-        return sign * factor * self.size(name, values, some, None)
+        spread, sign = (rng.choice(c, (count, 1)) for c in ([0, 0.5, 1.5, 4], [1, 1, -1]))
+        ratio = self.size(name, anchors, measure=some) / self.size(name, anchors)
+        return np.arcsinh(sign * ratio * rng.lognormal(0, spread))
 
     @np.errstate(all="ignore")
-    def find_symmetries(self, anchors: Arrays, weights: np.ndarray) -> None:
+    def _find_symmetries(self, untied: list[str], anchors: Values, weights: Any) -> None:
         """Note the changes of sign and the swaps that the linear parameters can make up for."""
-        rng = np.random.default_rng(0)
-        values = self.place(lambda _, size, __: size * rng.uniform(0.2, 1, (20, 1)), anchors)
+        tree, rng = self.form.tree, np.random.default_rng(0)
+        point = {name: rng.uniform(0.2, 1, (20, 1)) for name in self.nonlinear}
 
         def curve(changes: Values) -> np.ndarray:
-            changed = values | changes
-            return weights * evaluate(self.form.tree, changed | self.solve(changed, weights)[0])
+            values = dict(anchors)
+            for name, multiple in (point | changes).items():
+                values[name] = multiple * self.size(name, values)
+            return weights * evaluate(tree, values | self.solve(values, weights)[0])
 
         def is_idle(changes: Values) -> bool:
             gaps = np.abs(curve(changes) - plain).max(axis=1)[np.isfinite(plain).all(axis=1)]
             return bool(len(gaps) and np.mean(gaps < 1e-9) > 0.8)
 
-        plain = curve({})
-        self.even = [name for name in self.untied if is_idle({name: -values[name]})]
-        blanks = dict.fromkeys(self.form.given, named(""))
-        shapes: dict[Node, list[list[str]]] = {}
-        for node in self.form.tree.walk():
-            own = [name for name in names(node) if name in self.untied]
-            shapes.setdefault(substituted(node, blanks), []).append(own)
-        last = {name: place for place, name in enumerate(names(self.form.tree))}
-        origins = {  # Peaks are put in order of position, whatever their widths.
-            node.children[1].text
-            for node in self.form.tree.walk()
-            if node.kind == "-" and node.children[0].text in self.form.operands
-        }
-        swaps = set()
+        plain, shapes = curve({}), dict[Node, set[tuple[str, ...]]]()
+        self.even = [name for name in untied if is_idle({name: -point[name]})]
+        for node in tree.walk():
+            shape = substituted(node, dict.fromkeys(self.form.given, named("")))
+            shapes.setdefault(shape, set()).add(tuple(filter(untied.__contains__, names(node))))
+        place = {name: i for i, name in enumerate(names(tree))}.__getitem__
+        # Peaks are put in order of position, whatever their widths.
+        differences = [node.children for node in tree.walk() if node.kind == "-"]
+        origins = {b.text for a, b in differences if a.text in self.form.operands}
+        swaps = set[Any]()
         for parts in shapes.values():
-            for first, second in itertools.combinations(dict.fromkeys(map(tuple, parts)), 2):
-                pairs = {(a, b) for a, b in zip(first, second, strict=False) if a != b}
-                ordered = {
-                    (min(p, key=last.__getitem__), max(p, key=last.__getitem__)) for p in pairs
+            for both in itertools.combinations(parts, 2):
+                pairs = {
+                    tuple(sorted(p, key=place)) for p in zip(*both, strict=False) if p[0] != p[1]
                 }
-                swaps.add(tuple(sorted(ordered, key=lambda p: (p[0] not in origins, last[p[0]]))))
+                swaps.add(tuple(sorted(pairs, key=lambda p: (p[0] not in origins, place(p[0])))))
         self.swaps = [
             pairs
-            for pairs in sorted(filter(None, swaps), key=lambda s: [last[n] for p in s for n in p])
-            if is_idle({a: values[b] for pair in pairs for a, b in (pair, pair[::-1])})
+            for pairs in sorted(filter(None, swaps), key=lambda s: [*map(place, sum(s, ()))])
+            if is_idle({a: point[b] for a, b in _both_ways(pairs)})
         ]
 
 
-def power_at(power: sympy.Expr, values: Mapping[str, Any]) -> Any:
-    """Evaluate a power. An exponent that has no value yet counts as 1."""
-    symbols, function = _compiled(power)
-    return function(*(values.get(symbol.name, np.float64(1)) for symbol in symbols)) * np.float64(1)
-
-
-@cache
-def _compiled(power: sympy.Expr) -> tuple[list[sympy.Symbol], Callable[..., Any]]:
-    symbols = list(power.free_symbols)
-    return symbols, sympy.lambdify(symbols, power, "math", dummify=True)
+def _both_ways(pairs: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [*pairs, *((b, a) for a, b in pairs)]
 
 
 def _total(column: Any) -> Any:

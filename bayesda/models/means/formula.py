@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,18 @@ from bayesda.data.units import Unit
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.formula.functions import evaluate
-from bayesda.formula.parameters import Form, substituted
+from bayesda.formula.parameters import Form, power_at, substituted
 from bayesda.formula.symbolic import to_sympy
 from bayesda.graph.arrays import Arrays, Tensor, count, cut
-from bayesda.models.means.coordinates import Coordinates, Values, power_at
+from bayesda.models.means.coordinates import Coordinates, Values
 from bayesda.models.noise import Noise
 from bayesda.models.parts import Block, Law, Mean, Parameter, Scope
+from bayesda.models.priors import Priors
 from bayesda.models.starts import extremes_first
 
 _ANCHORS, _STARTS, _VARIATIONS = 128, 2000, 600
+_KEPT = 0.5
+_NONLINEAR, _LINEAR = "nonlinear_coordinates", "linear_coordinates"
 _WIDTH, _LINEAR_WIDTH = 3.0, 10.0  # Of the coordinates' priors.
 _LEAN = 0.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
 _TAKEN = ("y", "size", "row", "response", "sigma", "nu", "group", "constant", "chain", "draw")
@@ -37,7 +41,7 @@ class Setting(NamedTuple):
 
     unit: Unit | None = None
     rough: float | None = None
-    bounds: tuple[float, float] | None = None
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
 
 class FormulaMean(Mean):
@@ -68,24 +72,22 @@ class FormulaMean(Mean):
             for i, name in enumerate(settings)
         }
         self.is_implicit, self.is_linear = response in formula.names, not settings
-        self.with_prior = [name for name in settings if name in priors]
-        tied = [n for n, s in settings.items() if n in priors or s.bounds or s.rough is not None]
-        self.coordinates = Coordinates(self.form, tied)
-        if self.coordinates.untied:
-            self.coordinates.find_symmetries(*self._anchors(self.inputs({})))
-        found = self.coordinates
-        self.key = repr(
-            (formula, self.form.tree, settings, self.units, found.even, found.swaps, self.features)
-        )
+        self.is_least_squares = noise == Noise("normal", noise.scale) and noise.scale != "boxcox"
         self._is_positive = bool((table.si(response) > 0).all())
-        self.key = self.key, response, self._is_positive
+        #: The parameters that are variables in their own right, with no coordinate.
+        self.direct = [n for n, s in settings.items() if n in priors or np.isfinite(s.bounds).all()]
+        tied = [n for n, s in settings.items() if n in priors or s != Setting(s.unit)]
+        self.space = Coordinates(self.form, tied, *self._anchors(self._sample))
+        self.free = [name for name in self.space.nonlinear if name not in self.direct]
+        shape = self.form.tree, settings, self.units, self.space.even, self.space.swaps
+        self.key = repr(shape), response, self.features, self._is_positive
 
     def title(self) -> str:
         return "Fitted formula" if self.settings else "Given correlation"
 
     @property
     def rounds(self) -> int:
-        return min(len(self.coordinates.nonlinear), 3)
+        return min(len(self.space.nonlinear), 3)
 
     def _operands(self, table: Table) -> np.ndarray:
         columns = [operand.evaluate(table)[0] for operand in self.form.operands.values()]
@@ -98,11 +100,11 @@ class FormulaMean(Mean):
         anchors = self._named(inputs["anchor_operands"])
         return anchors | {self.response: inputs["anchor_response"]}, inputs["anchor_weights"]
 
-    def inputs(self, known: Arrays) -> Mapping[str, Any]:
+    @cached_property
+    def _sample(self) -> Arrays:
+        """The rows on which sizes are measured, and the linear terms made orthonormal."""
         y = self.table.si(self.response)
         size = np.sqrt(np.mean(y**2))
-        if not self.settings:
-            return {"size": size}
         operands = self._operands(self.table)
         rows = extremes_first(np.column_stack([operands, y]), np.random.default_rng(0))[:_ANCHORS]
         rows = np.resize(rows, 32 * math.ceil(len(rows) / 32))  # So that graphs can be shared.
@@ -112,8 +114,10 @@ class FormulaMean(Mean):
             "anchor_operands": operands[rows],
             "anchor_response": y[rows],
             "anchor_weights": 1 / scale / np.sqrt(len(rows)),
-            "prior_width": 1.0,
         }
+
+    def inputs(self, known: Arrays) -> Mapping[str, Any]:
+        return self._sample if self.settings else {"size": self._sample["size"]}
 
     @np.errstate(all="ignore")
     def encode(self, table: Table, inputs: Arrays, observed: bool) -> Arrays:
@@ -125,18 +129,25 @@ class FormulaMean(Mean):
             spread, y = self.centred.std(axis=0) + 1e-300, self.table.si(self.response)
             wanted = np.nan_to_num(self.features_of(table, inputs)) * (spread > 1e-300) / spread
             rows["root_start"] = y[KDTree(self.centred / spread).query(wanted)[1]]
-        if observed and self.is_linear and not self.is_implicit:
-            self._require_defined(self._curve(self._named(rows["operands"]), 0, 0), table)
+        if observed:
+            self._require_defined(rows["operands"], table, inputs)
         return rows
 
-    def _require_defined(self, curves: np.ndarray, table: Table) -> None:
-        right = np.isfinite(curves) & ((curves > 0) | (self.noise.scale == "linear"))
-        if (wrong := ~np.atleast_2d(right).any(axis=0) & np.ones(len(table), bool)).any():
-            raise BayesdaError(
-                f"{self.formula.text!r} is undefined or not positive at "
-                f"{table.describe_rows(wrong)}. Drop those rows, or use noise_scale='linear' if it "
-                "is meant to be negative."
-            )
+    def _require_defined(self, operands: np.ndarray, table: Table, inputs: Arrays) -> None:
+        """Refuse rows in which no values of the parameters give the formula one."""
+        wrong, y = np.arange(len(table)), table.si(self.response)
+        tries = self._draw(inputs, np.random.default_rng(0), 200, {})[1] if self.settings else {}
+        for i in range(count(tries) if tries else 1):
+            rows = self._named(operands[wrong]) | {self.response: y[wrong]}
+            law = evaluate(self.form.tree, rows | {n: v[i] for n, v in tries.items()}) + 0 * wrong
+            wrong = wrong[~np.isfinite(law) | ((law <= 0) & (self.noise.scale != "linear"))]
+            if not len(wrong):
+                return
+        raise BayesdaError(
+            f"{self.formula.text!r} is undefined or not positive at "
+            f"{table.describe_rows(wrong)}. Drop those rows, or use noise_scale='linear' if it "
+            "is meant to be negative."
+        )
 
     def _curve(self, values: Values, start: Any, size: Any, library: Any = None) -> Any:
         """Return the law in SI. An implicit one is solved by Newton's method, or else is NaN."""
@@ -163,47 +174,53 @@ class FormulaMean(Mean):
         )
         return scale, np.float64(sum(word.offset for word, _ in words))
 
-    def _range(self, name: str, size: Any, values: Values, xp: Any) -> tuple[Any, Any, list[Any]]:
-        """Return a parameter's size, and the centre and the bounds of its coordinate."""
-        setting, (scale, offset), centre = self.settings[name], self._unit(name, values), _LEAN
-        if setting.rough:
-            rough = np.float64(setting.rough) * scale + offset
-            size, centre = abs(rough), xp.arcsinh(xp.sign(rough))
-        ends = [
-            xp.arcsinh((np.float64(end) * scale + offset) / size) if math.isfinite(end) else None
-            for end in setting.bounds or (math.inf, math.inf)
-        ]
-        return size, centre, ends
+    def _nonlinear(self, point: Values, direct: Values, anchors: Values, xp: Any = np) -> Values:
+        """Return the anchors with the nonlinear parameters in SI, from coordinates or `direct`."""
+        values = dict(anchors)
+        for name in self.space.nonlinear:
+            setting, (scale, offset) = self.settings[name], self._unit(name, values)
+            if name in direct:
+                values[name] = direct[name] * scale + offset
+                continue
+            size = self.space.size(name, values, None if xp is np else xp)
+            value = xp.sinh(point[name]) * (
+                setting.rough * scale + offset if setting.rough else size
+            )
+            for side, bound in zip((1, -1), np.array(setting.bounds), strict=True):
+                if np.isfinite(bound):  # Reflected, so that the prior stays level up to the bound.
+                    value = bound * scale + offset + side * abs(value - bound * scale - offset)
+            values[name] = value
+        return values
 
-    def _declare_nonlinear(self, scope: Scope, name: str, size: Tensor, values: Values) -> Tensor:
+    def _declare_direct(self, priors: Priors, name: str) -> Tensor:
         label, bounds = self.labels[name], self.settings[name].bounds
-        if name in self.with_prior:
-            prior, (scale, offset) = dict(scope.priors.given[name]), self._unit(name, values)
-            is_real = prior.pop("dist") in _REAL and not bounds
-            reach = max((abs(v) for key, v in prior.items() if key != "nu"), default=0) or 1.0
-            transform = ScaleTransform(lambda *_: np.float64(1 / reach)) if is_real else None
-            own = scope.priors.declare(label, key=name, bounds=bounds, transform=transform)
-            return own * scale + offset
-        size, centre, (lower, upper) = self._range(name, size, values, pt)
-        shape = f"{label}_coordinate", centre, _WIDTH * scope.inputs["prior_width"]
-        if lower is None and upper is None:
-            return size * pt.sinh(pm.Normal(*shape))
-        return size * pt.sinh(pm.TruncatedNormal(*shape, lower=lower, upper=upper))
+        if name not in priors:
+            return pm.Uniform(label, *np.array(bounds))
+        prior = dict(priors.given[name])
+        is_real = prior.pop("dist") in _REAL and np.isinf(bounds).all()
+        reach = max((np.max(np.abs(v)) for key, v in prior.items() if key != "nu"), default=0) or 1
+        transform = ScaleTransform(lambda *_: np.float64(1 / reach)) if is_real else None
+        return priors.declare(label, key=name, bounds=bounds, transform=transform)
 
     def _declare_parameters(self, scope: Scope) -> Values:
+        def vector(label: str, names: Collection[str], family: Any, **prior: float) -> Values:
+            whole = family(label, shape=(len(names),), **prior) if names else ()
+            return {name: whole[i] for i, name in enumerate(names)}
+
+        point = vector(_NONLINEAR, self.free, pm.Normal, mu=_LEAN, sigma=_WIDTH)
+        linear = vector(_LINEAR, self.space.terms, pm.StudentT, nu=4, sigma=_LINEAR_WIDTH)
+        direct = {name: self._declare_direct(scope.priors, name) for name in self.direct}
         anchors, weights = self._anchors(scope.inputs)
-        values = self.coordinates.place(lambda *a: self._declare_nonlinear(scope, *a), anchors, pt)
-        width = _LINEAR_WIDTH * scope.inputs["prior_width"]
-        given = {
-            name: pm.StudentT(f"{self.labels[name]}_coordinate", nu=4, sigma=width)
-            for name in self.coordinates.terms
-        }
-        values |= self.coordinates.solve(values, weights, given, pt)[0]
-        for name, label in self.labels.items():
-            if name not in self.with_prior:
-                scale, offset = self._unit(name, values)
-                pm.Deterministic(label, (values[name] - offset) / scale)
+        values = self._nonlinear(self.space.ordered(point, pt), direct, anchors, pt)
+        values |= self.space.solve(values, weights, linear, pt)[0]
+        for name in self.settings:
+            if name not in direct:
+                pm.Deterministic(self.labels[name], self._from_si(name, values))
         return {name: values[name] for name in self.settings}
+
+    def _from_si(self, name: str, values: Values) -> Any:
+        scale, offset = self._unit(name, values)
+        return (values[name] - offset) / scale
 
     def declare(self, scope: Scope) -> list[Law]:
         rows, scope.size = scope.rows, scope.inputs["size"]
@@ -230,52 +247,52 @@ class FormulaMean(Mean):
         return [Law(pt.log(abs(law)), slopes, pt.sign(law))]
 
     @np.errstate(all="ignore")
-    def _draw(self, inputs: Arrays, rng: np.random.Generator, number: int, kept: Arrays) -> Arrays:
-        """Return random starts. Each keeps about two thirds of one of the points `kept`."""
-        starts: Arrays = {}
+    def _draw(
+        self, inputs: Arrays, rng: np.random.Generator, number: int, kept: Arrays
+    ) -> tuple[Arrays, Arrays]:
+        """Return random starts, and the parameters in SI. Each keeps about half of any `kept`."""
 
-        def pick(name: str, size: Any, values: Values) -> np.ndarray:
-            value, label = self.coordinates.scatter(name, values, number, rng), self.labels[name]
-            keep, noise = rng.random((number, 1)) < 0.6, rng.standard_normal((number, 1))
-            if name in self.with_prior:
-                scale, offset = self._unit(name, values)
-                own = (
-                    np.where(keep, kept[label][:, None], (value - offset) / scale)
-                    if kept
-                    else (value - offset) / scale
-                )
-                starts[label] = own[:, 0]
-                return own * scale + offset
-            size, centre, (lower, upper) = self._range(name, size, values, np)
-            own, label = np.arcsinh(value / size), f"{label}_coordinate"
-            if kept or self.settings[name].rough:
-                own = np.where(keep, kept[label][:, None] if kept else centre + 0.2 * noise, own)
-            low = (
-                np.minimum(-_WIDTH, np.inf if upper is None else upper - 1)
-                if lower is None
-                else lower
+        def mixed(label: str, drawn: np.ndarray) -> np.ndarray:
+            old = kept.get(label, drawn).reshape(drawn.shape)
+            return np.where(rng.random(drawn.shape) < _KEPT, old, drawn)
+
+        (anchors, weights), starts, direct = self._anchors(inputs), {}, {}
+        point = {n: self.space.scatter(n, anchors, number, rng) for n in self.space.nonlinear}
+        if self.free:
+            starts[_NONLINEAR] = mixed(_NONLINEAR, np.hstack([point[n] for n in self.free]))
+            point |= self._point(starts)
+        for name in self.direct:
+            (low, high), label = self.settings[name].bounds, self.labels[name]
+            drawn = self._from_si(name, self._nonlinear(point, direct, anchors))
+            if np.isfinite(high - low):
+                drawn = low + (drawn - low) % (high - low)
+            starts[label] = direct[name] = mixed(label, drawn)
+        values = self._nonlinear(point, direct, anchors)
+        linear, best = self.space.solve(values, weights)
+        if best:
+            starts[_LINEAR] = np.column_stack(
+                [np.resize(best[n], number) for n in self.space.terms]
             )
-            high = np.maximum(_WIDTH, low + 1) if upper is None else upper
-            stray = ((lower is not None) & (own <= low)) | ((upper is not None) & (own >= high))
-            own = np.where(stray, low + (high - low) * rng.random(own.shape), own)
-            starts[label] = own[:, 0]
-            return size * np.sinh(own)
+        return starts, {n: np.resize((values | linear)[n], number) for n in self.settings}
 
-        anchors, weights = self._anchors(inputs)
-        values = self.coordinates.place(pick, anchors)
-        for name, best in self.coordinates.solve(values, weights)[1].items():
-            starts[f"{self.labels[name]}_coordinate"] = np.resize(best, number)
-        return starts
+    def _point(self, variables: Arrays) -> Values:
+        return self.space.ordered(
+            {n: variables[_NONLINEAR][:, [i]] for i, n in enumerate(self.free)}
+        )
+
+    def free_values(self, variables: Arrays, inputs: Arrays) -> Arrays:
+        return {_NONLINEAR: np.hstack([*self._point(variables).values()])} if self.free else {}
 
     def starts(self, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator) -> Arrays:
-        return self._draw(inputs, rng, _STARTS if self.rounds else 1, {}) if self.settings else {}
+        return (
+            self._draw(inputs, rng, _STARTS if self.rounds else 1, {})[0] if self.settings else {}
+        )
 
     def variations(
         self, modes: Arrays, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
-        return self._draw(
-            inputs, rng, _VARIATIONS, cut(modes, rng.integers(count(modes), size=_VARIATIONS))
-        )
+        kept = cut(modes, rng.integers(count(modes), size=_VARIATIONS))
+        return self._draw(inputs, rng, _VARIATIONS, kept)[0]
 
     @np.errstate(all="ignore")
     def rough(self, inputs: Arrays) -> tuple[np.ndarray, np.ndarray]:
@@ -298,7 +315,7 @@ class FormulaMean(Mean):
     def in_si(self, variables: Arrays) -> Values:
         """Return the parameters in SI."""
         values = {name: variables[label] for name, label in self.labels.items()}
-        for name in (*self.coordinates.nonlinear, *self.coordinates.terms):
+        for name in (*self.space.nonlinear, *self.space.terms):
             scale, offset = self._unit(name, values)
             values[name] = values[name] * scale + offset
         return values
@@ -306,7 +323,7 @@ class FormulaMean(Mean):
     def expression(self, variables: Arrays, inputs: Arrays) -> sympy.Expr:
         first = self.table.take(slice(1))
         operands = {key: operand.compute(first).tree for key, operand in self.form.operands.items()}
-        numbers = {sympy.Symbol(n): sympy.Float(v[0]) for n, v in self.in_si(variables).items()}
+        numbers = {sympy.Symbol(n): sympy.Float(v[0], 17) for n, v in self.in_si(variables).items()}
         return to_sympy(substituted(self.form.tree, operands)).xreplace(numbers)
 
     def parameters(self, variables: Arrays, inputs: Arrays) -> dict[str, Parameter]:
@@ -323,7 +340,7 @@ class FormulaMean(Mean):
         ]
         lines += [
             f"{a} and {b} could swap their terms, so they are given with {a} < {b}."
-            for (a, b), *_ in self.coordinates.swaps
+            for (a, b), *_ in self.space.swaps
         ]
         if self.form.unfixed:
             lines.append(f"Nothing fixes the unit of {', '.join(self.form.unfixed)}: give one.")
@@ -345,9 +362,5 @@ class FormulaMean(Mean):
         slopes /= np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300
         axes, strengths, _ = np.linalg.svd(slopes, full_matrices=False)
         shares = np.median(np.sum(axes**2 * (strengths < 1e-7)[:, None], axis=2), axis=0)
-        loose = [
-            name
-            for name in self.coordinates.untied
-            if variables[f"{self.labels[name]}_coordinate"].std() > 0.4 * _WIDTH
-        ]
+        loose = [n for n, u in self._point(variables).items() if u.std() > 0.4 * _WIDTH]
         return [n for n, share in zip(names, shares, strict=True) if share > 1e-4 or n in loose]
