@@ -219,6 +219,13 @@ class Python(Text):
             variables[name] = variable
         return variables
 
+    def equation(self, name: str, side: Node) -> str:
+        if Node("name", text=name) not in side.walk():
+            return super().equation(name, side)
+        start, y = self.units[name].from_si(self.table.si(name).mean()), self._variables[name]
+        solved = f"fixed_point(lambda {y}: {self.write(side)}, {start:.3g})"
+        return f"from scipy.optimize import fixed_point\n{y} = {solved}"
+
     def statement(self, equations: Sequence[str], names: Sequence[str]) -> str:
         renamed = [f"{self._variables[n]} is {n!r}" for n in names if self._variables[n] != n]
         remark = "; ".join(filter(None, [" ".join(self.legend(names).split()), *renamed]))

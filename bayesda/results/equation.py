@@ -58,10 +58,12 @@ def headline(fit: Posterior) -> list[str]:
 
 def _caveats(fit: Posterior) -> list[str]:
     """Return what the written law leaves out."""
+    is_implicit = fit.problem.response in map(str, fit.expression.free_symbols)
+    said = [f"{fit.problem.response} is on both sides: iterate to find it."] if is_implicit else []
     if not isinstance(problem := fit.problem, CurvedRegression):
-        return []
+        return said
     acts = "is added on the Box-Cox scale" if problem.mean.is_transformed else "multiplies this law"
-    return [f"A fitted curve {acts}, so use predict for values."]
+    return [*said, f"A fitted curve {acts}, so use predict for values."]
 
 
 def _chosen_units(table: Table, units: Mapping[str, str] | str | None) -> dict[str, Unit]:

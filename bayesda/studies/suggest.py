@@ -15,11 +15,14 @@ from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.graph.arrays import Arrays, count, cut, spaced, thinned
 from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.models import options
+from bayesda.models.means.formula import FormulaMean
 from bayesda.models.means.power_terms import PowerTerms
+from bayesda.models.parts import Mean
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
 from bayesda.results.law.offset import constraints
 from bayesda.results.law.terms import law_of, term_draws
+from bayesda.results.posterior import regression_of
 
 _MOST_RANK = 60
 _INTERIOR, _MOST_CORNERS = 1000, 4096
@@ -43,7 +46,7 @@ def suggest(
     Parameters
     ----------
     fit
-        A fit of a power-law model to the runs so far.
+        A fit to the runs so far: of a power-law model, or of a formula with parameters.
     candidates
         A table of feasible runs, as `Fit.predict` takes it. Or a dict of ranges, each a tuple
         such as ``{"diameter": ("8 inch", "20 inch"), "height": "70 ft"}``; a list among them
@@ -51,8 +54,8 @@ def suggest(
     n
         The number of runs.
     goal
-        ``"exponents"``, or ``"constraint"`` for the runs that best test dimensional analysis.
-        That refits the model without the constraint.
+        ``"exponents"``, which for a formula means its parameters; or ``"constraint"`` for the runs
+        that best test dimensional analysis. That refits the model without the constraint.
     repeat
         Whether a run may be chosen twice. By default it may for ranges, and not for a table.
     random_seed
@@ -72,13 +75,15 @@ def suggest(
        diameter [inch]  height [ft]
     0             30.0         60.0
     """
-    law, n = law_of(fit), options.whole("n", n)
     check_choice("goal", goal, ("exponents", "constraint"))
+    mean, n = regression_of(fit).mean, options.whole("n", n)
+    named = mean.labels.values() if isinstance(mean, FormulaMean) and goal != "constraint" else ()
+    law = mean if named else law_of(fit)
     ranged = isinstance(candidates, Mapping) and any(map(_is_range, candidates.values()))
     if ranged:
         candidates = _fill_ranges(law, candidates)
     table = fit.problem.new_rows(candidates)
-    if ranged:  # Ranges may overlap so that a derived difference is not positive.
+    if ranged and not named:  # Ranges may overlap so that a derived difference is not positive.
         table = table.take(
             np.all([np.ones(len(table)), *(table.si(name) > 0 for name in law.predictors)], axis=0)
         )
@@ -93,12 +98,15 @@ def suggest(
         warn(f"Left out the candidates that lack a value: {table.describe_rows(skipped)}.")
     with working("Choosing runs"):
         if goal == "constraint":
-            if not law.space.bases:
+            if not law_of(fit).space.bases:
                 raise BayesdaError("Every column is dimensionless: there is no constraint to test.")
-            if law.constraint != "free":
+            if law_of(fit).constraint != "free":
                 free = replace(fit.problem.spec, constraint="free").bind(fit.data)
                 fit = fit_problem(free, generator(random_seed))
-        aim = fit.variables["dimension_gap"] if goal == "constraint" else term_draws(fit)[1]
+        if named:  # Their units differ, so each counts in its present standard deviations.
+            aim = np.column_stack([fit.variables[v] / fit.variables[v].std() for v in named])
+        else:
+            aim = fit.variables["dimension_gap"] if goal == "constraint" else term_draws(fit)[1]
         aim = aim.reshape(len(aim), -1)
         if not (varies := aim.std(axis=0) > 1e-10).any():
             raise BayesdaError(
@@ -114,11 +122,12 @@ def suggest(
         runs = table.frame.rename(columns=table.header).iloc[usable[picks]]
     runs = runs.reset_index(drop=True) if ranged else runs
     subject = "dimension gap" if goal == "constraint" else "exponents"
+    subject = "parameters, relative to now," if named else subject
     finding = f"These runs should narrow the sd of the {subject} from {spreads[0]:.2g} to "
     finding += f"{spreads[-1]:.2g}."
     if goal == "constraint":
-        before = _testable(law, law.centred)
-        after = _testable(law, np.vstack([law.centred, rows["features"][picks]]))
+        before = _testable(law_of(fit), law.centred)
+        after = _testable(law_of(fit), np.vstack([law.centred, rows["features"][picks]]))
         finding += f" Testable constraints: {before} now, {after} with them."
         runs.attrs["testable"] = (before, after)
         if not after:
@@ -131,7 +140,7 @@ def _is_range(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) == 2
 
 
-def _fill_ranges(law: PowerTerms, ranges: Mapping[str, Any]) -> pd.DataFrame:
+def _fill_ranges(law: Mean, ranges: Mapping[str, Any]) -> pd.DataFrame:
     """Return the corners of some ranges, and points inside them that are uniform in the log."""
     rng, width = np.random.default_rng(0), sum(map(_is_range, ranges.values()))
     corners = np.array(list(itertools.product((0.0, 1.0), repeat=min(width, 12))))
@@ -170,7 +179,7 @@ def _linearise(fit: Fit, aim: np.ndarray, rows: Arrays) -> tuple[np.ndarray, np.
     """
     used = min(len(aim), 4000)
     values, aim = spaced(fit.draws.values, used), spaced({"aim": aim}, used)["aim"]
-    components = law_of(fit).count if law_of(fit).axis == "component" else 1
+    components = len(fit.problem.coords.get("component", ())) or 1
 
     def signals(some: Arrays) -> np.ndarray:
         outputs, parts = fit.target.outputs(values, some), []

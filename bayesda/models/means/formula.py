@@ -30,8 +30,8 @@ from bayesda.models.starts import extremes_first
 _ANCHORS, _STARTS, _VARIATIONS = 128, 2000, 600
 _KEPT = 0.5
 _NONLINEAR, _LINEAR = "nonlinear_coordinates", "linear_coordinates"
-_WIDTH, _LINEAR_WIDTH = 3.0, 10.0  # Of the coordinates' priors.
-_LEAN = 0.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
+_WIDTH, _ROUGH_WIDTH, _LINEAR_WIDTH = 3.0, 2.0, 10.0  # Of the coordinates' priors.
+_LEAN = 1.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
 _TAKEN = ("y", "size", "row", "response", "sigma", "nu", "group", "constant", "chain", "draw")
 _REAL = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
 
@@ -88,6 +88,11 @@ class FormulaMean(Mean):
     @property
     def rounds(self) -> int:
         return min(len(self.space.nonlinear), 3)
+
+    def raw_features(self, table: Table) -> np.ndarray:
+        # A column that was positive in the fitted rows need not be in new ones.
+        logs = [np.log(np.maximum(table.si(name), 1e-100)) for name in self.predictors]
+        return np.array([*logs, *map(table.si, self.linear)]).reshape(-1, len(table)).T
 
     def _operands(self, table: Table) -> np.ndarray:
         columns = [operand.evaluate(table)[0] for operand in self.form.operands.values()]
@@ -203,11 +208,13 @@ class FormulaMean(Mean):
         return priors.declare(label, key=name, bounds=bounds, transform=transform)
 
     def _declare_parameters(self, scope: Scope) -> Values:
-        def vector(label: str, names: Collection[str], family: Any, **prior: float) -> Values:
+        def vector(label: str, names: Collection[str], family: Any, **prior: Any) -> Values:
             whole = family(label, shape=(len(names),), **prior) if names else ()
             return {name: whole[i] for i, name in enumerate(names)}
 
-        point = vector(_NONLINEAR, self.free, pm.Normal, mu=_LEAN, sigma=_WIDTH)
+        is_rough = [bool(self.settings[name].rough) for name in self.free]
+        centre, width = np.where(is_rough, [[np.arcsinh(1)], [_ROUGH_WIDTH]], [[_LEAN], [_WIDTH]])
+        point = vector(_NONLINEAR, self.free, pm.Normal, mu=centre, sigma=width)
         linear = vector(_LINEAR, self.space.terms, pm.StudentT, nu=4, sigma=_LINEAR_WIDTH)
         direct = {name: self._declare_direct(scope.priors, name) for name in self.direct}
         anchors, weights = self._anchors(scope.inputs)
