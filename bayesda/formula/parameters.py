@@ -107,7 +107,7 @@ class Form:
         """Return what a node is like, having equated whatever must be alike within it."""
         kind, children = node.kind, node.children
         if not children:
-            return {} if node.is_number and abs(node.value) in (0, 1) else {node: 1}
+            return {} if node in map(number, (-1, 0, 1)) else {node: 1}
         if kind in ("*", "/"):
             left, right = map(self._size, children)
             return _times(left, right, 1 if kind == "*" else -1)

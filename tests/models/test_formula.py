@@ -109,8 +109,11 @@ def test_like_terms_come_in_one_order_and_the_equation_is_least_squares():
     formula = "a * exp(-((x - m) / s)^2) + b * exp(-((x - n) / sigma)^2)"
     model = bd.Correlation("y", formula, list(truth), noise="normal", noise_scale="linear")
     fit = bd.fit(model, {"x": x, "y": y}, random_seed=1)
-    assert_covers(fit, **truth, **{"noise sigma": 0.05})
-    best = optimize.curve_fit(peaks, x, y, list(truth.values()))[0]
+    best, covariance = optimize.curve_fit(peaks, x, y, list(truth.values()))
+    table, errors = table_of(fit), np.sqrt(np.diag(covariance))
+    assert list(table.index) == [*truth, "noise sigma"]
+    assert np.abs((table["mean"][:6] - best) / errors).max() < 0.2
+    assert list(table.sd[:6]) == pytest.approx(errors, rel=0.1)
     assert sympy.lambdify("x", fit.expression)(x) == pytest.approx(peaks(x, *best), abs=1e-5)
     assert fit.predict({"x": [0.0]})["extrapolated"].all()
 

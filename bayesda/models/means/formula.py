@@ -144,7 +144,12 @@ class FormulaMean(Mean):
         tries = self._draw(inputs, np.random.default_rng(0), 200, {})[1] if self.settings else {}
         for i in range(count(tries) if tries else 1):
             rows = self._named(operands[wrong]) | {self.response: y[wrong]}
-            law = evaluate(self.form.tree, rows | {n: v[i] for n, v in tries.items()}) + 0 * wrong
+            law = (
+                evaluate(
+                    self.form.tree, rows | {n: np.nan_to_num(v[i], nan=1) for n, v in tries.items()}
+                )
+                + 0 * wrong
+            )
             wrong = wrong[~np.isfinite(law) | ((law <= 0) & (self.noise.scale != "linear"))]
             if not len(wrong):
                 return

@@ -120,7 +120,8 @@ def _setting(name: str, value: Any, table: Table) -> Setting:
     if not isinstance(value, tuple):
         with suppress(BayesdaError):
             rough, unit = parse_quantity(value, table.dimensions)
-            return Setting(unit if unit.text else None, rough)
+            if not str(value).startswith("1/"):
+                return Setting(unit if unit.text else None, rough)
         return Setting(table.parse_unit(value))
     ends = [_setting(name, end, table) for end in value]
     common = next((end.unit for end in ends if end.unit), None)
