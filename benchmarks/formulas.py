@@ -210,7 +210,7 @@ def coverage():
 
 
 def by_hand(problem):
-    """Sample with PyMC and nutpie, with priors as wide as the certified values and centred there."""
+    """Sample with PyMC and nutpie, with wide priors centred on the certified values."""
     import pymc as pm
 
     y = problem["data"]["y"]

@@ -268,7 +268,8 @@ class FormulaMean(Mean):
             old = kept.get(label, drawn).reshape(drawn.shape)
             return np.where(rng.random(drawn.shape) < _KEPT, old, drawn)
 
-        (anchors, weights), starts, direct = self._anchors(inputs), {}, {}
+        (anchors, weights), starts = self._anchors(inputs), {}
+        direct: Arrays = {}
         point = {n: self.space.scatter(n, anchors, number, rng) for n in self.space.nonlinear}
         if self.free:
             starts[_NONLINEAR] = mixed(_NONLINEAR, np.hstack([point[n] for n in self.free]))
