@@ -24,6 +24,7 @@ from joblib import Memory
 from scipy import stats
 
 import bayesda as bd
+from bayesda.results.distribution.curves import Curves
 
 SIZES = (40, 300, 2000)
 SHARES = (np.arange(600) + 0.5) / 600
@@ -90,9 +91,9 @@ def ours(case, x, seed):
     found = bd.select_distribution({case.header: x}, "x", random_seed=seed, progressbar=False)
     seconds, row = time.process_time() - start, found.quantile(0.99).iloc[0]
 
-    def band(name, values):
+    def band(name, values):  # As `found.bands`, but on fewer draws.
         distinct, places = np.unique(values, return_inverse=True)
-        return found.bands(distinct)[name].to_numpy()[places]
+        return Curves(found.weighted(), 400).bands(distinct)[name].to_numpy()[places]
 
     curves = (lambda x: np.log(band("density", x))), (lambda x: band("cdf", x))
     truth = float(case.truth.ppf(0.99))

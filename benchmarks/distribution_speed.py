@@ -1,9 +1,14 @@
-"""Fifteen families on 1,000 values with LOO, beside hand-written PyMC and fitter; then a million.
+"""The time that choosing a distribution takes.
 
-Cold runs come first in the process, after the imports. The million values get their own process.
+Usage: python benchmarks/distribution_speed.py [fitter] [pymc] [columns] [million]
+
+`fitter` and `pymc` set 15 families on 1,000 values, with LOO, beside those peers. `columns` gives
+each kind of column 20,000 values and the default families. A first call follows the imports in a
+new process.
 """
 
 import resource
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -98,14 +103,53 @@ def million():
     return len(found.fits), wall, cpu, peak, found.best, found.adequate
 
 
+def columns(size=20_000):
+    """Return each kind of column, with the options that it needs."""
+    rng = np.random.default_rng(0)
+    life, wet = 10 * rng.weibull(1.5, size), rng.gamma(0.7, 8, size) * (rng.random(size) < 0.5)
+    times, stop = np.array([0, 1, 2, 5, 10, 20, np.inf]), rng.uniform(2, 20, size)
+    after, entry = np.searchsorted(times, life), rng.uniform(0, 8, size)
+    return {
+        "exact": ({"x [h]": rng.gamma(3, 2, size)}, {}),
+        "rounded": ({"x [h]": rng.gamma(5, 2, size).round()}, {}),
+        "heavy tails, rounded": ({"x [V]": rng.standard_t(3, size).round(1)}, {}),
+        "counts": ({"x": rng.negative_binomial(1.2, 0.375, size)}, {}),
+        "rain, rounded": ({"x [mm]": wet.round(1)}, {}),
+        "percentages": ({"x [%]": 100 * rng.beta(0.4, 0.5, size)}, {}),
+        "censored": ({"x [h]": np.minimum(life, stop), "on": life > stop}, {"censored": "on"}),
+        "inspected": ({"x [h]": times[after - 1], "top [h]": times[after]}, {"upper": "top"}),
+        "entry ages": (
+            {"x [h]": 10 * ((entry / 10) ** 1.5 + (life / 10) ** 1.5) ** (2 / 3), "age [h]": entry},
+            {"truncated_below": "age"},
+        ),
+    }
+
+
+def one_column(kind):
+    (data, options), select = columns()[kind], bd.select_distribution
+    calls = [measure(lambda: select(data, "x", random_seed=0, **options)) for _ in range(2)]
+    found = calls[0][2]
+    return kind, calls[0][1], calls[1][1], len(found.fits), found.best, found.adequate
+
+
 if __name__ == "__main__":
     quiet()
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        header = ["families, a million values", "s", "CPU s", "peak GiB", "best", "adequate"]
-        print_table(header, [pool.submit(million).result()])
+    wanted = sys.argv[1:] or ["fitter", "pymc", "columns", "million"]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        if "million" in wanted:
+            header = ["families, a million values", "s", "CPU s", "peak GiB", "best", "adequate"]
+            print_table(header, [pool.submit(million).result()])
+        if "columns" in wanted:
+            header = ["column", "first call, CPU s", "warm", "families", "best", "adequate"]
+            print_table(header, (pool.submit(one_column, kind).result() for kind in columns()))
     rows = [("bayesda, cold", *measure(with_bayesda))]
-    for label, function in (("bayesda, warm", with_bayesda), ("fitter, warm", with_fitter)):
-        function()
-        rows.append((label, *sorted(measure(function) for _ in range(5))[2]))
-    rows += [(f"hand-written PyMC, {state}", *measure(by_hand)) for state in ("cold", "warm")]
+    if "fitter" in wanted:
+        with_fitter()
+        pairs = [(measure(with_bayesda), measure(with_fitter)) for _ in range(9)]
+        for label, runs in zip(
+            ("bayesda, warm", "fitter, warm"), zip(*pairs, strict=True), strict=True
+        ):
+            rows.append((label, *sorted(runs, key=lambda run: run[1])[4]))
+    if "pymc" in wanted:
+        rows += [(f"hand-written PyMC, {state}", *measure(by_hand)) for state in ("cold", "warm")]
     print_table(["pipeline", "s", "CPU s", "top family"], rows)

@@ -58,12 +58,11 @@ def find_peaks(chart: Chart, starts: np.ndarray) -> list[Peak]:
 
 def rescale(density: LogDensity, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Stretch each column of `axes` to the step over which the log density bends by about one."""
-    height, lengths = density(centre[None])[0], np.ones(len(centre))
-    too_long = np.full(len(centre), np.inf)
+    lengths, too_long = np.ones(len(centre)), np.full(len(centre), np.inf)
     for _ in range(14):
         steps = (axes * lengths).T
-        sides = density(centre + np.vstack([steps, -steps])).reshape(2, -1)
-        bend = np.abs(2 * height - sides.sum(axis=0))
+        heights = density(np.vstack([centre, centre + steps, centre - steps]))
+        bend = np.abs(2 * heights[0] - heights[1:].reshape(2, -1).sum(axis=0))
         settled = (bend > 0.25) & (bend < 4) | (bend <= 0.25) & (too_long < 2 * lengths)
         if settled.all():
             break

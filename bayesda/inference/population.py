@@ -25,7 +25,7 @@ _PILOT = 1000
 _CLOSE = 0.55  # The importance-sampling efficiency above which a proposal needs no help.
 # Where no weight is over w times the mean, an independence chain's ESS is at least 1 / (2w - 1) of
 # its length for every quantity. The diagnostics, which cost as much as the draws, are then spared.
-_BOUNDED = 2.0
+_BOUNDED = 3.0
 _STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
 _ATTEMPTS, _STAGES, _SWEEPS = 5, 12, 3
 _RENEWED = 0.25  # The part of the population that each stage recruits from a fresh sample.

@@ -387,6 +387,14 @@ def test_ranges_and_intervals_are_saved(family, data, options, tmp_path):
     assert str(bd.load(tmp_path / "fit.nc")) == str(fit)
 
 
+def test_a_built_model_takes_new_observations():
+    built = bd.Distribution("x", "gamma").build({"x [h]": G})
+    bd.set_rows(built, {"x [min]": [60, 150]})
+    np.testing.assert_allclose(built["observed_response"].get_value(), [1, 2.5])
+    with pytest.raises(bd.BayesdaError):
+        bd.set_rows(built, {"x [min]": ["60", ">150"]})
+
+
 def test_a_saved_fit_names_its_family_and_refits(tmp_path):
     fit = fitted("gamma", np.round(G), "x [h]", censored_above="900 min")
     fit.save(tmp_path / "label.nc")
@@ -417,7 +425,7 @@ def test_a_registered_family_competes_and_is_needed_to_load(tmp_path):
     [
         ("weibul", {}, G, "no family 'weibul'"),
         ("gamma", {}, [1.5, -2.25, 3], "zero or negative at row 1"),
-        ("beta", {}, G, "below 1"),
+        ("beta", {}, G, "below 100%"),
         ("normal", {}, [7.5] * 8, "constant"),
         ("normal", {}, [1, 2], "at least 3"),
         ("normal", {"censored_above": 0}, G, "neither censored"),

@@ -25,7 +25,9 @@ def gamma():
 
 
 def test_gamma_data_choose_gamma(gamma):
-    assert (gamma.best, gamma.adequate, len(gamma.table)) == ("gamma", True, 19)
+    assert (gamma.best, gamma.adequate) == ("gamma", True)
+    assert len(gamma.table) + len(gamma.excluded) == 19
+    assert set(gamma.excluded) <= {"normal_mixture", "lognormal_mixture", "polynomial"}
     assert gamma.table.loc[FEW, "elpd"].idxmax() == "gamma"
     assert all(fit.converged for fit in gamma.fits.values())
     row = gamma.quantile(0.99).iloc[0]

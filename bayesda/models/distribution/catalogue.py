@@ -44,8 +44,48 @@ def _log_scaled(base: d.Density, scale: Any, power: Any = 1.0) -> d.Density:
     return base.at(pt.log(scale), 1 / power).exp()
 
 
+def _shaped(
+    name: str, shape: Formula, scale: Formula, base: d.Density | Callable[[Any], d.Density]
+) -> Family:
+    """Return a positive family whose logarithm is `base`, which its shape sets or stretches."""
+
+    def density(s: SimpleNamespace) -> d.Density:
+        if callable(base):
+            return _log_scaled(base(s.shape), s.scale)
+        return _log_scaled(base, s.scale, s.shape)
+
+    return Family(name, "positive", (_shape(shape), _scale(scale)), density)
+
+
+def _located(name: str, base: d.Density, spread: float, fineness: float = 0.0) -> Family:
+    """Return the shifts and stretches of `base`, whose scale is about `spread` times its sd."""
+    parameters = (_location(), _scale(lambda s: spread * s.sample_sd))
+    return Family(name, "real", parameters, lambda s: base.at(s.mu, s.scale), fineness=fineness)
+
+
+def _counts(name: str, density: Callable[..., d.Density], *others: Parameter) -> list[Family]:
+    """Return a family of counts with a mean `mu`, and its zero-inflated form."""
+    mean = _scale(lambda s: s.sample_mean, "mu", meaning="mean")
+    rest = _scale(lambda s: s.sample_mean / (1 - s.zero_share), "mu", meaning="mean of the rest")
+    share = _fraction("zero_share", lambda s: s.zeros / 2, 1, 1, "share of extra zeros")
+
+    def inflated(s: SimpleNamespace) -> d.Density:
+        return d.zero_inflated(density(s), s.zero_share)
+
+    plain = Family(name, "counts", (mean, *others), density)
+    return [plain, Family(f"zero_inflated_{name}", "counts", (share, rest, *others), inflated)]
+
+
 def _gamma_shape(s: SimpleNamespace) -> Any:
     return s.log_sd**-2 + 0.5 / (1 + s.log_sd)
+
+
+def _weibull_scale(s: SimpleNamespace) -> Any:
+    return np.e ** (s.log_mean + np.euler_gamma / s.shape)
+
+
+def _inverse_scale(s: SimpleNamespace) -> Any:
+    return np.e ** (s.log_mean - 1 / s.shape) * (s.shape + 0.5)
 
 
 def _burr_scale(s: SimpleNamespace, tail: Any, power: Any) -> Any:
@@ -130,11 +170,6 @@ _TAIL_SHAPE = Parameter(
     meaning="tail index: heavy above 0, bounded below 0",
 )
 _TAIL_SHARE = _fraction("share", lambda s: s.share_above, 0.5, 0.5, "share above the threshold")
-_MEAN_COUNT = _scale(lambda s: s.sample_mean, "mu", meaning="mean")
-_MEAN_OF_REST = _scale(
-    lambda s: s.sample_mean / (1 - s.zero_share), "mu", meaning="mean without the extra zeros"
-)
-_EXTRA_ZEROS = _fraction("zero_share", lambda s: s.zeros / 2, 1, 1, "share of extra zeros")
 _SIZE = Parameter(
     "size",
     "shape",
@@ -167,21 +202,8 @@ BUILT_IN = {
             ),
             lambda s: d.NORMAL.at(s.mu, s.sigma).exp(),
         ),
-        Family(
-            "gamma",
-            "positive",
-            (_shape(_gamma_shape), _scale(lambda s: s.sample_mean / s.shape)),
-            lambda s: _log_scaled(d.log_gamma(s.shape), s.scale),
-        ),
-        Family(
-            "weibull",
-            "positive",
-            (
-                _shape(lambda s: 1.28 / s.log_sd),
-                _scale(lambda s: np.e ** (s.log_mean + np.euler_gamma / s.shape)),
-            ),
-            lambda s: _log_scaled(d.SMALLEST_EXTREME, s.scale, s.shape),
-        ),
+        _shaped("gamma", _gamma_shape, lambda s: s.sample_mean / s.shape, d.log_gamma),
+        _shaped("weibull", lambda s: 1.28 / s.log_sd, _weibull_scale, d.SMALLEST_EXTREME),
         Family(
             "exponential",
             "positive",
@@ -198,18 +220,8 @@ BUILT_IN = {
             lambda s: _log_scaled(d.EXPONENTIAL, s.scale, s.shape),
             fragile=(0,),
         ),
-        Family(
-            "lomax",
-            "positive",
-            (_shape(lambda s: 3.0), _scale(lambda s: _burr_scale(s, s.shape, 1))),
-            lambda s: _log_scaled(d.log_burr(s.shape), s.scale),
-        ),
-        Family(
-            "loglogistic",
-            "positive",
-            (_shape(lambda s: 1.81 / s.log_sd), _scale(lambda s: np.e**s.log_mean)),
-            lambda s: _log_scaled(d.LOGISTIC, s.scale, s.shape),
-        ),
+        _shaped("lomax", lambda s: 3.0, lambda s: _burr_scale(s, s.shape, 1), d.log_burr),
+        _shaped("loglogistic", lambda s: 1.81 / s.log_sd, lambda s: np.e**s.log_mean, d.LOGISTIC),
         Family(
             "burr",
             "positive",
@@ -220,15 +232,7 @@ BUILT_IN = {
             ),
             lambda s: _log_scaled(d.log_burr(s.tail), s.scale, s.shape),
         ),
-        Family(
-            "inverse_gamma",
-            "positive",
-            (
-                _shape(_gamma_shape),
-                _scale(lambda s: np.e ** (s.log_mean - 1 / s.shape) * (s.shape + 0.5)),
-            ),
-            lambda s: _log_scaled(d.log_gamma(s.shape).negated(), s.scale),
-        ),
+        _shaped("inverse_gamma", _gamma_shape, _inverse_scale, lambda k: d.log_gamma(k).negated()),
         Family(
             "inverse_gaussian",
             "positive",
@@ -248,19 +252,8 @@ BUILT_IN = {
             ),
             lambda s: d.student(s.nu).at(s.mu, s.sigma),
         ),
-        Family(
-            "laplace",
-            "real",
-            (_location(), _scale(lambda s: 0.7 * s.sample_sd)),
-            lambda s: d.LAPLACE.at(s.mu, s.scale),
-            fineness=KINKED,
-        ),
-        Family(
-            "logistic",
-            "real",
-            (_location(), _scale(lambda s: 0.55 * s.sample_sd)),
-            lambda s: d.LOGISTIC.at(s.mu, s.scale),
-        ),
+        _located("laplace", d.LAPLACE, 0.7, KINKED),
+        _located("logistic", d.LOGISTIC, 0.55),
         Family(
             "gumbel",
             "real",
@@ -302,25 +295,8 @@ BUILT_IN = {
             lambda s: d.NORMAL.at(s.mu, s.sigma).expit(),
         ),
         _mixture("beta_mixture", "fraction", _beta_near),
-        Family("poisson", "counts", (_MEAN_COUNT,), lambda s: d.poisson(s.mu)),
-        Family(
-            "negative_binomial",
-            "counts",
-            (_MEAN_COUNT, _SIZE),
-            lambda s: d.negative_binomial(s.mu, s.size),
-        ),
-        Family(
-            "zero_inflated_poisson",
-            "counts",
-            (_EXTRA_ZEROS, _MEAN_OF_REST),
-            lambda s: d.zero_inflated(d.poisson(s.mu), s.zero_share),
-        ),
-        Family(
-            "zero_inflated_negative_binomial",
-            "counts",
-            (_EXTRA_ZEROS, _MEAN_OF_REST, _SIZE),
-            lambda s: d.zero_inflated(d.negative_binomial(s.mu, s.size), s.zero_share),
-        ),
+        *_counts("poisson", lambda s: d.poisson(s.mu)),
+        *_counts("negative_binomial", lambda s: d.negative_binomial(s.mu, s.size), _SIZE),
         Family(
             "generalised_pareto",
             "tail",

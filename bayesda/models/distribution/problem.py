@@ -6,7 +6,7 @@ import copy
 from collections.abc import Hashable, Mapping
 from functools import cache, cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from bayesda.data.table import Table
 from bayesda.data.units import Unit
+from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import Arrays, Tensor, Tensors, cut
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem
@@ -28,13 +29,6 @@ from bayesda.models.recording import ROW_NAMES, log_recorded
 _GRID_NODES, _GRID_QUANTILES = 256, 65
 _FAR = 16  # Grid nodes between the two at which a tail's decay is measured.
 _PILE_NAMES = {-1: "zero_share", 1: "full_share"}
-
-
-class _Cuts(NamedTuple):
-    """Whether the family reaches past each end of the range that could be seen."""
-
-    start: bool
-    end: bool
 
 
 class DistributionProblem(Problem):
@@ -90,13 +84,13 @@ class DistributionProblem(Problem):
         return Unit(unit.text, unit.dimension, unit.scale) if self.positive else unit
 
     @property
-    def cuts(self) -> _Cuts:
-        """The ends at which the family is truncated."""
+    def cuts(self) -> tuple[int, ...]:
+        """The ends, -1 or +1, at which the family is truncated."""
         start, end = self.recording.limits
         least, most = limits_of(self.family.support, self.recording.unit)
         if self.family.support == "tail":
             start = self.recording.start
-        return _Cuts(bool(start > least), bool(end < most))
+        return tuple(side for side, past in ((-1, start > least), (1, end < most)) if past)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -113,9 +107,7 @@ class DistributionProblem(Problem):
         if self.positive:
             below, above = sample.high <= 0, sample.low >= limits_of(support, sample.unit)[1]
             bad = (below if below.any() else above) & ~sample.piled | bad
-            problem = (
-                "zero or negative" if (sample.points[bad] <= 0).any() else "not below 1, or 100%,"
-            )
+            problem = "zero or negative" if (sample.points[bad] <= 0).any() else "not below 100%"
         if bad.any():
             return f"{self.response!r} is {problem} at {self.table.describe_rows(bad)}."
         return ""
@@ -149,7 +141,14 @@ class DistributionProblem(Problem):
         return inputs | placed | {"start": start, "end": end}
 
     def encode(self, table: Table, *, observed: bool) -> Arrays:
-        return self.recording.rows if observed else at_points(np.ones(len(table)))
+        if not observed:
+            return at_points(np.ones(len(table)))
+        if table is self.table:
+            return self.recording.rows
+        other = cast(Self, self.spec.bind(table, self.inputs))
+        if other.terms != self.terms:
+            raise BayesdaError("The new rows are censored in another way. Build a model on them.")
+        return other.rows
 
     def _law(self, known: SimpleNamespace) -> Density:
         """Return the distribution of the value in SI."""
@@ -174,8 +173,8 @@ class DistributionProblem(Problem):
             return family.logp(x) + pt.switch(inside, -pt.log(width), -np.inf)
 
         law = Density(logp, curve(family.logcdf, -np.inf, 0.0), curve(family.logsf, 0.0, -np.inf))
-        if any(cuts := self.cuts):
-            law = law.within(known.start if cuts.start else None, known.end if cuts.end else None)
+        if cuts := self.cuts:
+            law = law.within(known.start if -1 in cuts else None, known.end if 1 in cuts else None)
         for side in reversed(self.piles):
             law = law.piled(0.0 if side < 0 else known.end, getattr(known, _PILE_NAMES[side]), side)
         return law
@@ -194,22 +193,16 @@ class DistributionProblem(Problem):
 
         def logp(value: Tensor, _: Tensor, __: Tensor, *arguments: Tensor) -> Tensor:
             named = dict(zip(given, arguments, strict=True))
-            return log_recorded(
-                self._law(SimpleNamespace(**named)), named | {"y": value}, self.terms
-            )
+            law = self._law(SimpleNamespace(**named))
+            return log_recorded(law, named | {"y": value}, self.terms)
 
         def random(grid: Any, cdf: Any, *rest: Any, rng: np.random.Generator, size: Any) -> Any:
             named, grid, cdf = dict(zip(given, rest, strict=True)), grid.ravel(), cdf.ravel()
             low, high = (np.interp(named[end], grid, cdf, 0, 1) for end in ("own_start", "own_end"))
             return self._value(low + (high - low) * rng.random(size), cdf, grid)
 
-        self.observe(
-            rows,
-            [inputs["grid"], table, *given.values()],
-            logp,
-            random,
-            f"(g),(g){',()' * len(given)}->()",
-        )
+        signature = ",".join(["(g)", "(g)", *("()" for _ in given)]) + "->()"
+        self.observe(rows, [inputs["grid"], table, *given.values()], logp, random, signature)
         outputs = {"logp": law.logp(rows["y"]), "logsf": law.logsf(rows["y"])}
         if self.terms.own_limits:
             outputs |= {end: pt.exp(law.logcdf(rows[end])) for end in ("own_start", "own_end")}

@@ -13,7 +13,6 @@ from bayesda.inference.peaks import find_peaks, starting_points
 from bayesda.models.distribution.problem import DistributionProblem
 
 _MANY_NODES = 120
-_MANY_ROWS = 2000
 
 
 def hopeless(problems: Mapping[str, DistributionProblem], rng: np.random.Generator) -> list[str]:
@@ -37,9 +36,9 @@ def _leeway(problem: DistributionProblem) -> float:
     size, terms = len(problem.family.free), problem.terms
     if problem.family.support in ("counts", "tail"):
         return np.inf
-    if len(problem.recording.nodes(0).weights) > _MANY_NODES:
-        return 10.0 if size <= 2 else 3.0
-    dear = terms.intervals or terms.own_limits or problem.cuts.end
-    if size > 3 and (dear or problem.piles or len(problem.table) > _MANY_ROWS):
-        return 3.0
+    dear = terms.intervals or terms.own_limits or 1 in problem.cuts
+    if dear and len(problem.recording.nodes(0).weights) > _MANY_NODES:
+        return 10.0 if size <= 2 else 4.0
+    if size > 3:
+        return 4.0
     return 10.0 if size == 3 and dear else np.inf

@@ -244,10 +244,16 @@ def _spiked_tie(fit: Fit) -> float | None:
 def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[str]:
     """Correct the scores that matter by refits, from the top down, and return notes on the rest.
 
-    Importance sampling errs on the hopeful side, so a family that it leaves far behind stays so.
+    Importance sampling errs on the hopeful side, so a family that it leaves far behind stays so,
+    and one that is behind a simpler family cannot become the best.
     """
-    top, notes = None, []
+    top: Any = None
+    notes, simplest = [], np.inf
     for name in sorted(scores, key=lambda name: -scores[name].elpd):
+        if (size := len(problem_of(fits[name]).family.free)) > simplest and scores[
+            name
+        ].elpd < top.elpd:
+            continue
         if top is not None:
             gaps = top.elpd_i.to_numpy() - scores[name].elpd_i.to_numpy()
             if gaps.sum() > np.clip(2 * np.sqrt(len(gaps) * gaps.var()), _IN_REACH, _DECISIVE):
@@ -258,7 +264,7 @@ def _refit_contenders(fits: Mapping[str, Fit], scores: dict[str, Any]) -> list[s
         if scores[name].warning:
             notes.append(f"The score of {name} is too hopeful: single rows sway its fit.")
         if top is None or scores[name].elpd > top.elpd:
-            top = scores[name]
+            top, simplest = scores[name], size
     return notes
 
 
