@@ -161,7 +161,7 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
     Without `refit` those rows keep their optimistic scores, and only `warning` says so.
     """
     problem = fit.problem
-    flat = 1.0 if len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
+    flat = 1.0 if refit and len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
     r_eff = 1.0 if fit.sampler == "exact" else 0.6
     if isinstance(problem, CurvedRegression):
         (_, lppd), draws = _by_blocks(fit, waic_terms)

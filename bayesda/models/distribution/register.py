@@ -63,7 +63,7 @@ def default_families(sample: Sample) -> dict[str, str]:
         own = limits_of(family.support, sample.unit)
         if passed := [side for side in crowded if np.isinf(own[side > 0])]:
             end = sample.show(sample.place(passed[0]))
-            found[name] = f"The values crowd against {end}, where such a family does not stop."
+            found[name] = f"The values come close to {end}, where such a family does not stop."
         elif few and "separation" in family.free:
             found[name] = "There are too few distinct values for a mixture."
     return found

@@ -129,7 +129,7 @@ class Sample(Recording):
         return bool(np.sum(gaps == 0) > rounded + 2 * rounded**0.5)
 
     def crowds(self, side: int) -> bool:
-        """Return whether the values keep their density right up to an end of their range."""
+        """Return whether the values may keep their density right up to an end of their range."""
         end = limits_of(self.support, self.unit)[side > 0]
         if not np.isfinite(end):
             return False
@@ -139,7 +139,7 @@ class Sample(Recording):
         near, far = gaps.min(axis=0), gaps.max(axis=0)
         spread = near + np.where(np.isinf(far), 0, far - near) * (np.arange(len(far)) * 0.618 % 1)
         twentieth, quartile = np.quantile(spread, [0.05, 0.25])
-        return bool(twentieth < _CROWDED * quartile)
+        return bool(twentieth < (_CROWDED + 12 / max(len(spread), 40)) * quartile)
 
     @property
     def limits(self) -> tuple[float, float]:

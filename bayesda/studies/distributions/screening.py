@@ -40,5 +40,5 @@ def _leeway(problem: DistributionProblem) -> float:
     if dear and len(problem.recording.nodes(0).weights) > _MANY_NODES:
         return 10.0 if size <= 2 else 4.0
     if size > 3:
-        return 4.0
+        return min(4.0, len(problem.table) / 25)
     return 10.0 if size == 3 and dear else np.inf
