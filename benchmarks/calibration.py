@@ -63,6 +63,8 @@ def cases():
         150,
     )
     yield "PowerLawMixture", bd.PowerLawMixture("y", ["x"], priors=small), curve, "population", 150
+    switch = bd.PowerLawMixture("y", ["x"], switch=True, priors=small)
+    yield "PowerLawMixture, switch", switch, curve, "population", 150
     cars = bd.example("cars_stopping")
     yield "BoxCox", bd.BoxCox("distance ~ speed"), cars, "exact", 500
     yield "BoxCox, Laplace", bd.BoxCox("distance ~ speed", noise="laplace"), cars, "population", 200
@@ -107,7 +109,12 @@ def simulate(problem, truth, rng):
         columns["x"] = np.exp(
             problem.inputs["centre"] + rng.normal(latent, rows["feature_error_0"])
         )
-        rows |= {"features": latent[:, None], "feature_0": latent, "feature_error_0": 0 * latent}
+        rows |= {
+            "features": latent[:, None],
+            "feature_0": latent,
+            "recorded_0": latent,
+            "feature_error_0": 0 * latent,
+        }
     made = problem.predictive(Target(problem).outputs(truth, rows), Chance(rng, (1, len(table))))
     y = made.draws[0]
     if np.any(made.lost) or not np.all((np.abs(y) < 1e100) & (np.abs(y) > 1e-100)):

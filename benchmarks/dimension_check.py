@@ -1,8 +1,10 @@
 """False alarms and power of the dimension check, on simulated laws.
 
-Run ``python benchmarks/dimension_check.py [false_alarms] [hidden] [spurious] [other_models]``.
+Run ``python benchmarks/dimension_check.py [false_alarms] [hidden] [spurious] [other_models]
+[curved] [probabilities]``.
 """
 
+import itertools
 import sys
 from collections import Counter
 from fractions import Fraction
@@ -15,6 +17,7 @@ import bayesda as bd
 from bayesda.data.dimension import Dimension
 from bayesda.dimensions.catalogue import catalogue
 from bayesda.dimensions.matrix import dimension_matrix, solve
+from bayesda.studies.check.missing import UNLISTED
 
 EXPONENTS = [Fraction(text) for text in ["1", "-1", "2", "-2", "1/2", "-1/2", "3/2", "1/3"]]
 HIDDEN_POWERS = [Fraction(text) for text in ["1", "-1", "1/2", "-1/2", "2", "1/3"]]
@@ -205,8 +208,65 @@ def other_models():
     print_table(["Model", "False alarms", "p < 0.05", "An exponent off by 1/2 is noticed"], rows())
 
 
+def curved_law(rng, hidden):
+    """Return a force that bends in one or two Pi groups, and may hide a constant length."""
+    rows, noise = rng.choice([40, 100, 400]), rng.choice([0.01, 0.05, 0.15])
+    v, d, length, rho, mu = np.exp(rng.uniform(-1.2, 1.2, (5, rows)))
+    d = d * np.maximum(v, 1) ** rng.uniform(0, 2)  # So that a straight fit is biased.
+    u, w = np.log(rho * v * d / mu) / 2, np.log(length / d)
+    shapes = (
+        np.logaddexp(-2 * u, 0),
+        np.where(u < 0, -2 * u, 0.6 - 0.5 * u),
+        0.5 * np.sin(2 * u),
+        np.tanh(2 * u + w),
+        np.logaddexp(-u, 0.7 * w),
+    )
+    force = rho * v**2 * d**2 * np.exp(shapes[rng.integers(5)] + rng.normal(0, noise, rows))
+    if hidden:
+        force *= (d / 0.3) ** float(HIDDEN_POWERS[rng.integers(len(HIDDEN_POWERS))])
+    columns = {"v [m/s]": v, "d [m]": d, "L [m]": length, "rho [kg/m^3]": rho, "mu [Pa s]": mu}
+    return columns | {"F [N]": force}
+
+
+def curved():
+    def row(name, hidden):
+        streams = np.random.default_rng(40 + hidden).spawn(200)
+        checks = [
+            bd.check_dimensions(bd.PowerLaw("F"), curved_law(r, hidden), random_seed=r)
+            for r in streams
+        ]
+        verdicts = Counter(check.verdict for check in checks)
+        return name, *(verdicts[verdict] for verdict in ("violated", "consistent", "inconclusive"))
+
+    header = ["200 curved laws", "Violated", "Consistent", "Inconclusive"]
+    print_table(header, [row("that obey their units", False), row("with a hidden length", True)])
+
+
+def probabilities():
+    """How often a candidate is the hidden quantity, by the probability that it was given."""
+    stated, right = [], []
+    weights = np.array([quantity.commonness for quantity in catalogue()], float)
+    for rng in np.random.default_rng(50).spawn(300):
+        quantity = catalogue()[rng.choice(len(weights), p=weights / weights.sum())]
+        power = HIDDEN_POWERS[rng.integers(len(HIDDEN_POWERS))]
+        kinds = pick_predictors(rng, rng.integers(1, 4))
+        hidden = (quantity.dimension, usual_value(quantity, rng), power)
+        table = simulate(rng, kinds, hidden=hidden, rows=20, noise=rng.choice([0.02, 0.1, 0.3]))
+        named = bd.check_dimensions(bd.PowerLaw("y"), table, random_seed=rng).missing
+        named = named[named["name"] != UNLISTED]
+        stated += named["probability"].tolist()
+        right += (named["dimension"] == str(quantity.dimension)).tolist()
+    stated, right, edges = np.array(stated), np.array(right), [0, 0.05, 0.3, 0.6, 0.9, 1.01]
+    bins = [(stated >= low) & (stated < high) for low, high in itertools.pairwise(edges)]
+    rows = [(own.sum(), f"{stated[own].mean():.1%}", f"{right[own].mean():.1%}") for own in bins]
+    print_table(["Candidates", "Mean probability", "Right"], rows)
+
+
 if __name__ == "__main__":
     quiet()
-    parts = {part.__name__: part for part in (false_alarms, hidden, spurious, other_models)}
+    parts = {
+        part.__name__: part
+        for part in (false_alarms, hidden, spurious, other_models, curved, probabilities)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -88,9 +88,15 @@ def _bases(places: np.ndarray) -> Iterator[np.ndarray]:
     for column in places.T:
         if np.ptp(column) > 1e-9:
             u = (column - column.mean()) / column.std()
+            ranked = np.sort(u)
             yield u[:, None] ** 2
             for knots in (4, 16):  # Cubic splines.
-                yield np.abs(u[:, None] - np.quantile(u, np.linspace(0, 1, knots))) ** 3
+                yield (
+                    np.abs(
+                        u[:, None] - ranked[np.linspace(0, len(u) - 1, knots).round().astype(int)]
+                    )
+                    ** 3
+                )
     white = span(places - places.mean(axis=0), 1e-6) * np.sqrt(len(places))
     if 1 < white.shape[1] < 12:
         yield np.column_stack(
@@ -157,8 +163,11 @@ def _test(known: np.ndarray, basis: np.ndarray, target: np.ndarray) -> tuple[flo
         return 1.0, np.inf
     explained = np.sum((misses @ added) ** 2)
     variance = (misses @ misses - explained) / spare + NOISE_FLOOR**2
+    p_value = float(fdtrc(df, spare, explained / df / variance))
     # Unequal scatter can fool the F test, but not the score test with each row's own variance.
-    scores = span(added * misses[:, None]).sum(axis=0)
-    if chdtrc(df, scores @ scores) > 0.05:
+    if (
+        p_value < _UNLIKELY
+        and chdtrc(df, np.sum(span(added * misses[:, None]).sum(axis=0) ** 2)) > 0.05
+    ):
         return 1.0, variance
-    return float(fdtrc(df, spare, explained / df / variance)), variance
+    return p_value, variance

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -84,7 +85,7 @@ def contradiction(fit: Posterior) -> str | None:
         return None
     if (excess := _excess_scatter(fit)) is None:
         return None
-    loose = problem.spec.unconstrained().bind(fit.data)
+    loose = replace(problem.spec.unconstrained(), curve=False).bind(fit.data)
     draws = sample(Target(loose), "brief", 1000, 4, np.random.default_rng(fit.seed))
     free = Posterior(loose.spec, loose, draws, fit.seed)
     if Verdict(law_of(free), lambda: free).verdict != "violated":

@@ -41,9 +41,10 @@ class Variants:
         self.sampler = sampler
         self.draws, self.chains = options.whole("draws", draws), options.whole("chains", chains)
         priors = spec.unconstrained().priors
-        self.model = replace(spec, priors=priors)
+        # A free law's curve would absorb any gap. The check allows for one in the Pi groups itself.
+        self.model = replace(spec, priors=priors, curve=False)
         if self.given:
-            self.settled = replace(model.settled, priors=priors)
+            self.settled = replace(model.settled, priors=priors, curve=False)
             self.table, self.notes = model.data, model.problem.notes
         else:
             free = replace(self.model, constraint="free")
