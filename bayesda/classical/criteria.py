@@ -83,7 +83,9 @@ def boxcox_criteria(
     """
     if shift == "infer":
         raise BayesdaError("The classical criteria need a given shift. Fit BoxCox to infer one.")
-    spec, table, _ = BoxCox(formula, shift=shift).settle(read(data))
+    spec, table, _ = BoxCox(formula, shift=shift, noise="normal", independent=True).settle(
+        read(data)
+    )
     profile = spec.mean(table, Noise("normal", "boxcox")).profile()
     if powers is not None:
         powers = np.unique([options.number("Each power", p) for p in np.ravel(powers).tolist()])

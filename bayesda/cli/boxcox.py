@@ -42,6 +42,7 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
     model = bayesda.BoxCox(
         _formula(table, arguments),
         noise=arguments.noise,
+        independent=values.ANSWERS[arguments.independent],
         shift=arguments.shift,
         power=arguments.power,
         priors=values.by_name("--prior", arguments.prior),

@@ -38,7 +38,9 @@ def _shared(arguments: Namespace) -> dict[str, Any]:
         "blunders": arguments.blunders,
         "curve": arguments.curve,
         "group": arguments.group,
-        "errors": values.by_name("--error", arguments.error),
+        "group_exponents": values.ANSWERS[arguments.group_exponents],
+        "independent": values.ANSWERS[arguments.independent],
+        "errors": values.by_name("--error", arguments.error) or None,
         "priors": values.by_name("--prior", arguments.prior),
     }
 

@@ -9,6 +9,7 @@ from bayesda.cli import values
 
 _EXAMPLES = "trees, trinity, waves, pipe_flow, cars_stopping, poisons or wool"
 _NOISES = ("normal", "laplace", "student")
+_ANSWERS = tuple(values.ANSWERS)
 _USAGE_ERROR = 2
 
 
@@ -134,6 +135,10 @@ def _criterion(add: _Options) -> None:
     add.one("--criterion", ("loo", "waic"), "what models are ranked by", default="loo")
 
 
+def _independent(add: _Options) -> None:
+    add.one("--independent", _ANSWERS, "whether each row has an error of its own", default="auto")
+
+
 def _priors(add: _Options) -> None:
     add.each("--prior", "NAME=PRIOR", "as in 'sigma=HalfNormal(sigma=0.1)'", values.prior)
 
@@ -161,13 +166,15 @@ def _fit(parser: ArgumentParser) -> None:
         default=0.05,
     )
     add.one("--noise", ("auto", *_NOISES), "the noise (default: auto; laplace for several terms)")
-    add.one("--noise-scale", ("log", "linear", "boxcox"), "the noise's scale")
+    add.one("--noise-scale", ("auto", "log", "linear", "boxcox"), "its scale (default: auto)")
     add.switch("--curve", "multiply the law by a smooth function of the Pi groups")
     add.switch("--blunders", "allow for a few rows that are wrong by a large factor")
     add.each("--fixed", "NAME=EXPONENT", "pin an exponent: 2/5, or by term 1/2,free", values.pin)
     add.names("--linear", "dimensionless columns that enter as exp(slope * x)")
-    add.one("--group", "COLUMN", "labels (rig, material) that each get a pooled factor")
+    add.each("--group", "COLUMN", "labels (rig, material) that each get a pooled factor", str)
+    add.one("--group-exponents", _ANSWERS, "whether exponents vary by group", default="auto")
     add.each("--error", "NAME=ERROR", "a known standard error: a column, '0.2 mm' or 2%%")
+    _independent(add)
     _priors(add)
 
     add = _Options(parser, "your own formula")
@@ -199,7 +206,7 @@ def _boxcox(parser: ArgumentParser) -> None:
     add.one("--formula", "FORMULA", "as in 'time ~ poison + log(dose)'")
     add.one("--response", "NAME", "in place of --formula: regress this on the predictors")
     add.names("--predictors", "with --response (default: every other column)")
-    add.one("--noise", _NOISES, "the noise, on the transformed scale", default="normal")
+    add.one("--noise", ("auto", *_NOISES), "the noise, on the transformed scale", default="auto")
     add.one(
         "--shift",
         "SHIFT",
@@ -208,6 +215,7 @@ def _boxcox(parser: ArgumentParser) -> None:
         default=0,
     )
     add.one("--power", "POWER", "fix the power (default: infer it)", type=values.number)
+    _independent(add)
     _priors(add)
     _analysis(parser)
 

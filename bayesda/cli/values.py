@@ -11,6 +11,7 @@ from bayesda.errors import BayesdaError
 
 type Pair = tuple[str, str]
 
+ANSWERS: dict[str, bool | str] = {"auto": "auto", "yes": True, "no": False}
 _CATEGORY = re.compile(r"(.+?)\s+for\s+([^=]+?)\s*=\s*(.+)")
 _CALL = re.compile(r"(\w+)\s*\((.*)\)")
 

@@ -79,7 +79,7 @@ def plot_fit(
 
 
 def _group(fit: Fit) -> str | None:
-    return getattr(fit.settled, "group", None)
+    return next(iter(getattr(fit.settled, "groups", ())), None)
 
 
 def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:

@@ -34,7 +34,8 @@ class LinearSystem:
 class Conjugate(ABC):
     """A model that is linear and Gaussian once `sigma`, and at most one outer parameter, is set."""
 
-    rows: int
+    rows: float
+    """How many independent rows the data count as."""
     floor: float
     """The least spread."""
     outer_range: tuple[float, float] | None = None

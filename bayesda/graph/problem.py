@@ -59,6 +59,8 @@ class Problem(ABC):
     """The inputs that only `encode` reads, so that their shapes do not change the graph."""
     is_wide = False
     """Whether it has a large block of parameters, which only the Hamiltonian sampler suits."""
+    weight = 1.0
+    """The power of the likelihood: the part of an independent row that each row counts as."""
 
     def __init__(
         self, spec: Any, table: Table, response: str, inputs: Arrays | None = None
@@ -256,11 +258,17 @@ class Problem(ABC):
 
     def build(self) -> pm.Model:
         """Return the PyMC model, with the response in its unit as read."""
+        import pymc as pm
+
         # Predictive draws come from NumPy by design, so PyTensor's remark on that is no news.
         warnings.filterwarnings(
             "ignore", "Numba will use object mode to run CustomDist_(response|term_)"
         )
         model = self.trace(self.as_read(self.rows))[0]
+        if self.weight != 1:
+            with model:
+                terms = [pm.logp(rv, model.rvs_to_values[rv]).sum() for rv in model.observed_RVs]
+                pm.Potential("shared_errors", (self.weight - 1) * sum(terms))
         model.bayesda_problem = self
         return model
 

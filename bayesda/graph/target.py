@@ -300,7 +300,7 @@ class Target:
     def condensed(self) -> tuple[Arrays, np.ndarray]:
         """The rows and weights over which the log likelihood is summed."""
         rows, weights = self.problem.condensed()
-        return rows, np.ones(count(rows)) if weights is None else weights
+        return rows, self.problem.weight * (np.ones(count(rows)) if weights is None else weights)
 
 
 class _Outputs(Mapping[str, np.ndarray]):

@@ -47,6 +47,7 @@ def sample_nuts(
         _compile(target), initial_point_func=lambda seed: starts[seed % len(starts)]
     )
     data = {**problem.inputs, **problem.rows, "origin": origin, "frame": frame}
+    data["weight"] = np.array(problem.weight)
     used = {variable.name for variable in compiled.shared_var_keys}
     compiled = compiled.with_data(**{k: v for k, v in data.items() if k in used})
     for target_accept in _TARGET_ACCEPT:
@@ -87,5 +88,6 @@ def _compile(target: Target) -> Any:
             value = graph.model.rvs_to_values[rv]
             part = theta[graph.slices[name]].reshape(graph.unconstrained[name].type.shape)
             replacements[value] = value.type.filter_variable(part)
-        pm.Potential("density", pt.sum(graph_replace(graph.model.logp(), replacements)))
+        density = graph.model.varlogp + pm.Data("weight", np.ones(())) * graph.model.datalogp
+        pm.Potential("density", pt.sum(graph_replace(density, replacements)))
     return nutpie.compile_pymc_model(wrapper)

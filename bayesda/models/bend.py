@@ -83,7 +83,7 @@ def in_company(places: np.ndarray, misses: np.ndarray, rows: np.ndarray) -> np.n
     return found
 
 
-def _bases(places: np.ndarray) -> Iterator[np.ndarray]:
+def bases_of(places: np.ndarray) -> Iterator[np.ndarray]:
     """Yield sets of functions, coarse and fine, of each column of `places` and of them all."""
     for column in places.T:
         if np.ptp(column) > 1e-9:
@@ -114,7 +114,7 @@ def find_bend(
     `adjust` does to a function's values whatever was done to the columns, such as weighting.
     """
     design, target = columns[:, :-1], columns[:, -1]
-    bases = [adjust(basis) for basis in _bases(places) if 3 * basis.shape[1] < len(target)]
+    bases = [adjust(basis) for basis in bases_of(places) if 3 * basis.shape[1] < len(target)]
     sound = np.arange(len(target)) != lone_blunder(design, target)
     first_p_value, tries = 1.0, len(bases)
     for step in range(_MOST_STEPS + 1):

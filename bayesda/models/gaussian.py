@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,11 @@ from bayesda.models.transform import boxcox
 
 
 def gaussian_form(
-    offers: Sequence[Block | Pooled], y: np.ndarray, inputs: Arrays, transformed: bool
+    offers: Sequence[Block | Pooled],
+    y: np.ndarray,
+    inputs: Arrays,
+    transformed: bool,
+    weight: float,
 ) -> Conjugate | None:
     """Return the form of some blocks, unless it would have more than one outer parameter."""
     blocks = [offer for offer in offers if isinstance(offer, Block)]
@@ -26,29 +31,30 @@ def gaussian_form(
     power = inputs.get("fixed_power") if transformed else 0.0
     if len(pooled) + (power is None) > 1:
         return None
+    data = _Response(logs, power, weight, inputs)
     if power is None:
-        return _FreePower(blocks, logs, None, inputs)
-    return (
-        _Grouped(blocks, logs, power, inputs, *pooled)
-        if pooled
-        else _Linear(blocks, logs, power, inputs)
-    )
+        return _FreePower(blocks, data)
+    return _Grouped(blocks, data, *pooled) if pooled else _Linear(blocks, data)
+
+
+class _Response(NamedTuple):
+    """Its logarithms, its power if that is fixed, and the power of its likelihood."""
+
+    logs: np.ndarray
+    power: np.ndarray | float | None
+    weight: float
+    inputs: Arrays
 
 
 class _Linear(Conjugate):
     """The blocks' columns and the target, reduced by QR and mapped to the prior's coordinates."""
 
-    def __init__(
-        self,
-        blocks: list[Block],
-        logs: np.ndarray,
-        power: np.ndarray | float | None,
-        inputs: Arrays,
-    ) -> None:
-        self.blocks, self.logs, self.rows = blocks, logs, len(logs)
+    def __init__(self, blocks: list[Block], response: _Response) -> None:
+        logs, power, self.weight, inputs = response
+        self.blocks, self.logs, self.rows = blocks, logs, self.weight * len(logs)
         self.floor = float(inputs.get("fineness", 1.0)) * NOISE_FLOOR
         self.columns = [*(block.design for block in blocks), boxcox(logs, power) if power else logs]
-        self.log_jacobian = np.sum(logs) * ((power or 0) - 1) - self.rows * np.log(inputs["size"])
+        self.log_jacobian = self.rows * (logs.mean() * ((power or 0) - 1) - np.log(inputs["size"]))
         # From the columns to [standardised coordinates, what the prior mean leaves of the target].
         self.ends = np.cumsum([block.factor.shape[1] for block in blocks])
         self.mapping = np.zeros((sum(len(block.mean) for block in blocks) + 1, self.ends[-1] + 1))
@@ -60,7 +66,7 @@ class _Linear(Conjugate):
             top += height
 
     def _reduce(self, stacks: Iterable[np.ndarray], log_jacobian: np.ndarray) -> LinearSystem:
-        r = np.concatenate([np.linalg.qr(stack, mode="r") for stack in stacks])
+        r = np.concatenate([np.linalg.qr(stack, mode="r") for stack in stacks]) * self.weight**0.5
         return LinearSystem(r[:, :-1, :-1], r[:, :-1, -1], r[:, -1, -1] ** 2, log_jacobian)
 
     @cached_property
@@ -81,9 +87,9 @@ class _Linear(Conjugate):
 class _FreePower(_Linear):
     """The outer parameter is the Box-Cox power."""
 
-    def __init__(self, blocks: list[Block], logs: np.ndarray, power: None, inputs: Arrays) -> None:
-        super().__init__(blocks, logs, power, inputs)
-        self.profile = Profile(np.column_stack(self.columns[:-1]), logs)
+    def __init__(self, blocks: list[Block], response: _Response) -> None:
+        super().__init__(blocks, response)
+        self.profile = Profile(np.column_stack(self.columns[:-1]), self.logs)
         self.outer_range = self.profile.bounds
         mapped = self.profile.root @ self.mapping[:-1]
         self.turn, design = np.linalg.qr(mapped[:, :-1], mode="complete")
@@ -92,8 +98,9 @@ class _FreePower(_Linear):
     def system(self, outer: np.ndarray) -> LinearSystem:
         along, squares = self.profile.solve(outer)
         reached, missed = np.split((along + self.offset) @ self.turn, [self.ends[-1]], axis=1)
-        jacobian = self.log_jacobian + outer * self.logs.sum()
-        return LinearSystem(self.design, reached, squares + np.sum(missed**2, axis=1), jacobian)
+        jacobian, root = self.log_jacobian + outer * self.rows * self.logs.mean(), self.weight**0.5
+        residual = self.weight * (squares + np.sum(missed**2, axis=1))
+        return LinearSystem(root * self.design, root * reached, residual, jacobian)
 
     def scales(self, outer: np.ndarray, sigma: np.ndarray) -> tuple[Arrays, float]:
         return {"sigma": sigma, "boxcox_lambda": outer}, 0.0
@@ -108,15 +115,8 @@ class _Grouped(_Linear):
 
     outer_range = (-30.0, 25.0)
 
-    def __init__(
-        self,
-        blocks: list[Block],
-        logs: np.ndarray,
-        power: np.ndarray | float,
-        inputs: Arrays,
-        pooled: Pooled,
-    ) -> None:
-        super().__init__(blocks, logs, power, inputs)
+    def __init__(self, blocks: list[Block], response: _Response, pooled: Pooled) -> None:
+        super().__init__(blocks, response)
         self.pooled, index, columns = pooled, pooled.index, np.column_stack(self.columns)
         self.counts = np.bincount(index, minlength=pooled.groups)
         self.means = group_means(columns, index, pooled.groups)
@@ -128,7 +128,7 @@ class _Grouped(_Linear):
         self.layer = np.repeat(range(len(parts) + 1), [*map(len, layers), len(self.mapping)])
 
     def system(self, outer: np.ndarray) -> LinearSystem:
-        inflation = 1 + np.exp(2 * outer)[:, None] * self.sizes
+        inflation = 1 + np.exp(2 * outer)[:, None] * self.sizes * self.weight
         weights = np.pad(np.sqrt(self.sizes / inflation), ((0, 0), (1, 1)), constant_values=1)
         stacks = (
             some[:, self.layer, None] * self.stack
@@ -145,7 +145,7 @@ class _Grouped(_Linear):
     ) -> Arrays:
         group_sigma = self.scales(outer, sigma)[0]["group_sigma"]
         mapped = self.means @ self.mapping
-        pooling = 1 / (1 + np.exp(2 * outer)[:, None] * self.counts)
+        pooling = 1 / (1 + np.exp(2 * outer)[:, None] * self.counts * self.weight)
         effects = (1 - pooling) * (mapped[:, -1] - z @ mapped[:, :-1].T)
         effects += group_sigma[:, None] * np.sqrt(pooling) * rng.standard_normal(effects.shape)
         own = self.pooled.values(group_sigma, effects, rng)

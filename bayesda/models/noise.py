@@ -20,7 +20,7 @@ from scipy import special
 from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.models.priors import Priors
-from bayesda.models.transform import boxcox_tensor, inverse_boxcox
+from bayesda.models.transform import boxcox, boxcox_tensor, inverse_boxcox
 
 NOISE_FLOOR = 1e-7
 """Relative noise added in quadrature to ``sigma``, so that noise-free data have a posterior."""
@@ -110,26 +110,31 @@ class Noise:
             value, jacobian = boxcox_tensor(value, power), jacobian + power * value
         return value - component["location"], jacobian
 
-    def _log_density_of(self, miss: Tensor, component: Tensors) -> Tensor:
+    def _log_density_of(self, y: Tensor, miss: Tensor, component: Tensors) -> Tensor:
         spread = component["spread"]
         kernel, constant = LAWS[self.law].log_density(miss / spread, component.get("nu"))
         if not self.blunders:
             return kernel + (constant - pt.log(spread))
         rate = component["blunder_rate"]
         sound = kernel + (constant + pt.log((1 - rate) / spread))
-        wrong = pt.log(rate / (2 * BLUNDER_SCALE)) - pt.abs(miss) / BLUNDER_SCALE
+        wrong = pt.log(rate / (2 * BLUNDER_SCALE))
+        if "shift" in component:  # A blunder is placed by its logarithm, so as to favour no power.
+            logs = pt.log((y + component["shift"]) / component["size"])
+            wrong -= pt.abs(logs) / BLUNDER_SCALE + component["boxcox_lambda"] * logs
+        else:
+            wrong -= pt.abs(miss) / BLUNDER_SCALE
         return pt.maximum(sound, wrong) + pt.log(1 + pt.exp(-pt.abs(sound - wrong)))
 
     def log_density(self, y: Tensor, component: Tensors) -> Tensor:
         """Return the joint log density of the response and one component, Jacobian included."""
         miss, jacobian = self.miss(y, component)
-        density = self._log_density_of(miss, component) + jacobian
+        density = self._log_density_of(y, miss, component) + jacobian
         return density + pt.log(component["weight"]) if "weight" in component else density
 
-    def trust(self, miss: Tensor, component: Tensors) -> Tensor:
+    def trust(self, y: Tensor, miss: Tensor, component: Tensors) -> Tensor:
         """Return a row's weight in reweighted least squares: its log density's fall per miss²/2."""
         square = pt.sqr(miss) + pt.sqr(_KINK * component["spread"])
-        near, far = (self._log_density_of(pt.sqrt(square * k), component) for k in (1.0, 1.02))
+        near, far = (self._log_density_of(y, pt.sqrt(square * k), component) for k in (1.0, 1.02))
         return (near - far) / (0.01 * square)
 
     def distribution(self, names: Sequence[str]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -175,8 +180,10 @@ class Noise:
         elif chance is not None:
             z = law.sample(chance.rng, chance.shape, nu)
             if self.blunders:
-                wrong = chance.rng.laplace(0, BLUNDER_SCALE, chance.shape) / spread
-                z = np.where(chance.uniform() < component["blunder_rate"], wrong, z)
+                wrong = chance.rng.laplace(0, BLUNDER_SCALE, chance.shape)
+                if "shift" in component:
+                    wrong = boxcox(wrong, component["boxcox_lambda"]) - location
+                z = np.where(chance.uniform() < component["blunder_rate"], wrong / spread, z)
         value = location + spread * z
         lost: Any = 0.0
         if self.scale == "linear":
@@ -190,11 +197,7 @@ class Noise:
             lost = power * value <= -1
             if chance is not None and lost.any():
                 value[lost] = _condition(law, component, z, lost)
-            draws = size * inverse_boxcox(value, power)
-            # For -1 <= λ < 0 the inverse has a pole that no noise law can integrate.
-            finite = (power < -1) | (power > 0 if nu is None else power * nu > 1)
-            finite = finite | ((power == 0) & np.isfinite(law.mean_exp(spread)))
-            means = np.where(finite, draws, np.nan)
+            draws = means = size * inverse_boxcox(value, power)
         shift = component.get("shift", 0.0)
         return Predictive(draws - shift, (draws if chance is None else means) - shift, lost)
 

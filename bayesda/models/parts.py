@@ -231,6 +231,11 @@ class Mean(Part, ABC):
         """The rows at which `refine` is told a trial fit's level."""
         return np.arange(1)
 
+    @property
+    def typos(self) -> np.ndarray:
+        """The rows that it had to set aside to make its `rough` fit."""
+        return np.zeros(0, int)
+
     def trend(self, inputs: Arrays, rows: Arrays) -> Trend | None:
         """Return better coordinates for the population sampler, where it knows some."""
         return None
@@ -335,6 +340,17 @@ class Effect(Part):
     def offset(self, inputs: Arrays) -> np.ndarray | float:
         """Return about what it adds to each fitted row's level."""
         return 0.0
+
+    def check_new(self, table: Table) -> None:
+        """Refuse or warn of new rows that it cannot place."""
+
+    def is_new(self, table: Table) -> np.ndarray:
+        """Return whether each new row is one of which the fitted rows say nothing."""
+        return np.zeros(len(table), bool)
+
+    def informative(self, positions: np.ndarray) -> np.ndarray:
+        """Return those of some fitted rows that have any scatter left by `decorrelate`."""
+        return positions
 
     def decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Take its share out of some fitted rows' regression, leaving independent scatter."""

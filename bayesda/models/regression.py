@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,11 +29,19 @@ from bayesda.models.scatter import Scatter
 from bayesda.models.search import Modes, find_modes
 from bayesda.reading.read import conform
 
-if TYPE_CHECKING:
-    pass
-
+_MOST_POOLED = 18
 # Settling a specification searches for modes that the fit then needs again.
 _MODES: WeakKeyDictionary[Table, dict[Any, Modes]] = WeakKeyDictionary()
+
+
+class Linear(NamedTuple):
+    """Some rows as a linear regression of the last of the `columns` on the others."""
+
+    positions: np.ndarray
+    places: np.ndarray
+    columns: np.ndarray
+    adjust: Callable[[np.ndarray], np.ndarray]
+    """Does to further columns what was done to these: weighting, and taking the effects out."""
 
 
 class Regression(Problem):
@@ -48,6 +56,7 @@ class Regression(Problem):
         for option, setting in effects.items():
             self.effects[option] = Effect.kinds[option](setting, mean, dict(self.effects))
         self.parts: list[Part] = [mean, *self.effects.values(), self.scatter]
+        self.weight = 1.0 if spec.independent in (False, "auto") else float(spec.independent)
         self.whole = self  # After `take`, still the problem with all the rows.
         self._given_inputs = inputs
 
@@ -55,6 +64,14 @@ class Regression(Problem):
     def is_mixture(self) -> bool:
         """Whether each row follows one of several laws."""
         return len(self.mean.coords.get("component", ())) > 1
+
+    @property
+    def is_wide(self) -> bool:  # type: ignore[override]
+        """Whether rows are pooled in several ways, with many effects in all."""
+        groups, second, axes = (
+            len(self.coords.get(n, ())) for n in ("group", "group2", "group_axis")
+        )
+        return bool(second or axes) and groups * (1 + axes) + second > _MOST_POOLED
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -97,10 +114,14 @@ class Regression(Problem):
         optional = [name for part in self.parts for name in part.optional_columns]
         table = conform(self.table, source, self.columns)
         self.table.refuse_misspelt(table, optional)
-        return conform(self.table, table, [name for name in optional if name in table])
+        table = conform(self.table, table, [name for name in optional if name in table])
+        for effect in self.effects.values():
+            effect.check_new(table)
+        return table
 
     def extrapolated(self, table: Table) -> np.ndarray:
-        return self.mean.outside(self.table, table, self.inputs)
+        flags = [effect.is_new(table) for effect in self.effects.values()]
+        return np.any([self.mean.outside(self.table, table, self.inputs), *flags], axis=0)
 
     def define(self, inputs: Tensors, rows: Tensors) -> Tensors:
         scope = Scope(inputs, rows, Priors(self.spec.priors))
@@ -126,7 +147,9 @@ class Regression(Problem):
         if any(offer is None for offer in offers):
             return None
         blocks = [block for offer in offers for block in offer or ()]
-        return gaussian_form(blocks, self.rows["y"], self.inputs, self.mean.is_transformed)
+        return gaussian_form(
+            blocks, self.rows["y"], self.inputs, self.mean.is_transformed, self.weight
+        )
 
     @cached_property
     def trial(self) -> Regression:
@@ -141,11 +164,11 @@ class Regression(Problem):
     def modes(self) -> Modes:
         """The modes of the posterior, best first. They are the same whatever a fit's seed."""
         known = {} if self._given_inputs else _MODES.setdefault(self.table, {})
-        if self.spec not in known:
-            known[self.spec] = find_modes(
+        if (spec := replace(self.spec, independent=True)) not in known:
+            known[spec] = find_modes(
                 self.trial, self.mean, list(self.effects.values()), self.scatter
             )
-        return known[self.spec]
+        return known[spec]
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
         values = dict(self.whole.modes.variables)
@@ -158,50 +181,63 @@ class Regression(Problem):
 
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return some rows' design and misses, and the weights that even their spreads out."""
-        if self.noise.scale == "log" and self.mean.is_linear and "errors" not in self.effects:
-            return np.column_stack(
-                [a[positions] for a in self.mean.rough(self._first_inputs)]
-            ), np.ones((1, 1))
+        on_level = self.noise.scale == "log" or self.mean.is_transformed
+        if on_level and self.mean.is_linear and "errors" not in self.effects:
+            rough = self.mean.rough(self._first_inputs)
+            return np.column_stack([a[positions] for a in rough]), np.ones((1, 1))
         target, best = Target(self.trial), cut(self.modes.variables, slice(1))
         near = Optimiser(target, positions, [n for e in self.effects.values() for n in e.many])
-        misses, spreads = (a[0, 0] for a in near.outputs(best, "miss_", "spread:"))
-        columns = np.column_stack([near.jacobian(target.unconstrain(best)), misses])
-        return columns, (np.median(spreads) / spreads)[:, None]
+        misses, spreads, claims = (a[0] for a in near.outputs(best, "miss_", "spread:", "claim_"))
+        follows = np.arange(len(claims))[:, None] == claims.argmax(axis=0)
+        if self.is_mixture:
+            design = self.mean.rough(self._first_inputs)[0][positions]
+            design = np.hstack([own[:, None] * design for own in follows])
+        else:
+            design = near.jacobian(target.unconstrain(best))
+        misses, spreads = np.sum(follows * misses, axis=0), np.sum(follows * spreads, axis=0)
+        return np.column_stack([design, misses]), (np.median(spreads) / spreads)[:, None]
+
+    def linearise(self, positions: np.ndarray) -> Linear:
+        """Return a regression with some rows' independent misses. A group's lone row has none."""
+        for effect in self.effects.values():
+            positions = effect.informative(positions)
+        columns, weights = self._linearised(positions)
+
+        def adjust(values: np.ndarray) -> np.ndarray:
+            return self._decorrelate(values * weights, positions)
+
+        return Linear(positions, self.mean.places[positions], adjust(columns), adjust)
 
     def _decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         for effect in self.effects.values():
             columns = effect.decorrelate(columns, positions)
         return columns
 
-    def residual_regression(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a design and a target, whose regression has this one's independent misses."""
-        positions = np.arange(len(self.table))[thinned(len(self.table), 20_000)]
-        columns = self._decorrelate(np.multiply(*self._linearised(positions)), positions)
-        return columns[:, :-1], columns[:, -1]
-
     @cached_property
     def bend(self) -> Bend:
         """Whether the misses have a shape. One power law is judged with free exponents."""
         positions = np.arange(len(self.table))[thinned(len(self.table), MOST_ROWS)]
-        if (index := self.trial.rows.get("group_index")) is not None:  # A lone row has no miss.
-            positions = positions[np.bincount(index[positions])[index[positions]] > 1]
-        columns, weights = self._linearised(positions)
-        return find_bend(
-            self.mean.places[positions],
-            self._decorrelate(columns * weights, positions),
-            lambda basis: self._decorrelate(basis * weights, positions),
-        )
+        line = self.linearise(positions)
+        found = find_bend(line.places, line.columns, line.adjust)
+        if found.curved and self.weight < 1 and self.spec.explains_bend(self.table):
+            return replace(found, p_value=1.0)
+        return found
 
     def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if not len(rows) or self.is_mixture or not self.bend.curved:
             return super().show_shape(scores, rows)
         return in_company(self.mean.places, np.nan_to_num(scores), rows)
 
-    def choose_noise(self) -> tuple[str, bool]:
+    def choose_noise(self, weight: float = 1.0) -> tuple[str, bool]:
         """Return the `noise` and `blunders` options that the misses call for."""
-        found = choose_noise(*self.residual_regression())
+        if self.is_mixture or len(self.mean.typos):
+            return "student", not self.is_mixture
+        columns = self.linearise(
+            np.arange(len(self.table))[thinned(len(self.table), 20_000)]
+        ).columns
+        found = choose_noise(columns[:, :-1], columns[:, -1], weight)
         if found[0] != "normal" and self.bend.curved:
-            return choose_noise(*self.bend.without_shape())
+            return choose_noise(*self.bend.without_shape(), weight)
         return found
 
     def central(self, values: Arrays) -> Arrays:

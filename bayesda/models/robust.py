@@ -27,10 +27,13 @@ def group_means(values: np.ndarray, index: np.ndarray, groups: int) -> np.ndarra
 
 
 def robust_fit(
-    design: np.ndarray, target: np.ndarray, nu: float = 4.0
+    design: np.ndarray, target: np.ndarray, nu: float = 4.0, first: np.ndarray | None = None
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """Regress with Student-t errors by EM; return coefficients, scale and each row's weight."""
-    roots, scale = np.ones(len(target)), np.inf
+    """Regress with Student-t errors by EM; return coefficients, scale and each row's weight.
+
+    `first` gives the rows' weights to start from.
+    """
+    roots, scale = np.ones(len(target)) if first is None else np.sqrt(first), np.inf
     for _ in range(50):
         coefficients = np.linalg.lstsq(design * roots[:, None], target * roots, rcond=1e-10)[0]
         squares = (target - design @ coefficients) ** 2 + NOISE_FLOOR**2
@@ -63,12 +66,29 @@ def lone_blunder(design: np.ndarray, target: np.ndarray) -> int | None:
     return row if score > 8 and 2 * len(target) * stdtr(spare, -score) < _LONE_CHANCE else None
 
 
-def choose_noise(design: np.ndarray, target: np.ndarray) -> tuple[str, bool]:
+def bulk_misses(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return each row's miss of a robust fit, which rows of great leverage cannot capture."""
+    some = thinned(len(target))
+    leverage = np.sum(np.linalg.qr(design[some])[0] ** 2, axis=1)
+    first = np.where(leverage > min(4 * leverage.mean(), 0.9), 1e-8, 1)
+    if (lone := lone_blunder(design, target)) is not None:
+        first[lone] = 1e-8
+    return target - design @ robust_fit(design[some], target[some], first=first)[0]
+
+
+def gross_rows(misses: np.ndarray) -> np.ndarray:
+    """Return the positions of a few misses that dwarf the rest, and are by a factor of 2."""
+    gross = np.abs(misses) > max(_GROSS * np.quantile(np.abs(misses), 0.7), np.log(2))
+    return np.flatnonzero(gross & (gross.mean() < _MOST_BLUNDERS))
+
+
+def choose_noise(design: np.ndarray, target: np.ndarray, weight: float = 1.0) -> tuple[str, bool]:
     """Return the `noise` and `blunders` options that a linear model's residuals call for.
 
     The noise is Student-t where heavy tails fit clearly better. Blunders are added where a few
     gross errors, one by a factor of 2 or more, fit better still: those alone would fatten the
-    tails of every interval. Coefficients come from some of the rows, but all are scored.
+    tails of every interval. Coefficients come from some of the rows, but all are scored,
+    each as `weight` of an independent row.
     """
     if lone_blunder(design, target) is not None:
         return "student", True
@@ -94,7 +114,7 @@ def choose_noise(design: np.ndarray, target: np.ndarray) -> tuple[str, bool]:
         return normal
     gross = misses > _GROSS * np.median(misses)
     if not 0 < gross.mean() < _MOST_BLUNDERS or misses.max() < np.log(2):
-        return "student", False
+        return normal if best < needed + _CLEAR * (1 / weight - 1) else ("student", False)
     sound = np.flatnonzero(~gross)
     misses, densities = student(_DEGREES[-1], sound[thinned(len(sound))])
     wrong = np.log(gross.mean() / (2 * BLUNDER_SCALE)) - misses / BLUNDER_SCALE

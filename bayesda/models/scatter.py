@@ -104,7 +104,7 @@ class Scatter(Part):
             claims = [ratio / pt.add(*ratios) for ratio in ratios]
         for j, (component, claim) in enumerate(zip(components, claims, strict=True)):
             miss = self.noise.miss(y, component)[0]
-            trust = claim * self.noise.trust(miss, component)
+            trust = claim * self.noise.trust(y, miss, component)
             scope.outputs |= {f"miss_{j}": miss, f"trust_{j}": trust, f"claim_{j}": claim}
 
     def start(self, inputs: Arrays, rows: Arrays) -> Mapping[str, Any]:

@@ -19,7 +19,7 @@ _IDENTITY = 1e-3  # unexplained share of the response's spread; about what round
 
 
 def default_predictors(
-    table: Table, response: str, exclude: Collection[str] = ()
+    table: Table, response: str, exclude: Collection[str] = (), *, flags: bool = False
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Give the names of the predictors, and notes on what was left out or looks circular."""
     exclude = [exclude] if isinstance(exclude, str) else exclude
@@ -28,7 +28,7 @@ def default_predictors(
     others = [name for name in table.numeric if name != response and name not in exclude]
     names, notes = [], []
     for name in others:
-        if reason := _reason_to_skip(table, name, response, alone=len(others) == 1):
+        if reason := _reason_to_skip(table, name, response, len(others) == 1, flags):
             notes.append(f"{name!r} is left out: {reason}. Name it as a predictor to use it.")
         else:
             names.append(name)
@@ -41,7 +41,7 @@ def default_predictors(
     return tuple(names), tuple(notes)
 
 
-def _reason_to_skip(table: Table, name: str, response: str, alone: bool) -> str | None:
+def _reason_to_skip(table: Table, name: str, response: str, alone: bool, flags: bool) -> str | None:
     values = table[name]
     if _derives_from(table, name, response):
         return f"it is derived from {response!r}"
@@ -58,7 +58,7 @@ def _reason_to_skip(table: Table, name: str, response: str, alone: bool) -> str 
     if np.any(values[:_SAMPLE] % 1 > 0):
         return None
     if np.nanmax(values) <= 1 and not np.any((values < 1) & (values != 0)):
-        return "it is a 0/1 flag"
+        return None if flags else "it is a 0/1 flag"
     if _IDENTIFIER.fullmatch(name):
         return "it numbers the rows"
     # 1, 2, 3, ... may be real data, and surely is if nothing else could be.

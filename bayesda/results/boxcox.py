@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from bayesda.errors import BayesdaError, warn
 from bayesda.models.means.design import LinearDesign
 from bayesda.results.description import RegressionDescription
 from bayesda.results.equation import equation
-from bayesda.results.influence import without_outliers
 from bayesda.results.posterior import Posterior
 
 USUAL_POWERS = {
@@ -24,17 +23,18 @@ USUAL_POWERS = {
     "no transform": 1.0,
     "square": 2.0,
 }
-_PLAUSIBLE = 0.99
+_TAIL = 0.005
+_OTHER, _CELLS = 0.25, 41  # The prior probability of an unusual power, and the grid that weighs it.
 _BARELY_IDENTIFIED = 1.0  # With this sd, the 95% interval is wider than the usual powers' span.
-_SWAYED = 0.1  # Outliers matter if they move λ by this much, and by two standard deviations.
 _BANDWIDTH = 0.15  # In standard deviations.
 _AT_FLOOR = 0.5  # A shift this many floors from its least value is held up by the floor alone.
 
 
 def power_probabilities(fit: Posterior) -> pd.DataFrame:
-    """Return the probabilities of the usual powers, given that λ is one of them.
+    """Return the probabilities of the usual powers, and of none of them.
 
-    The powers -1, -1/2, 0, 1/3, 1/2, 1 and 2 are equally likely beforehand.
+    The powers -1, -1/2, 0, 1/3, 1/2, 1 and 2 are equally likely beforehand. One chance in four is
+    that λ is another, anywhere from -1 to 2 or as far out as the data put it.
 
     Parameters
     ----------
@@ -44,8 +44,9 @@ def power_probabilities(fit: Posterior) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        Indexed by the power: its ``name``, its ``probability``, and whether it is ``plausible``,
-        which is to lie in λ's 99% interval.
+        Indexed by the power: its ``name``, its ``probability`` given that λ is one of them, and
+        whether it is ``plausible``, which is to lie in λ's 99% interval. ``attrs["none"]`` is the
+        probability that λ is none of them.
 
     Warns
     -----
@@ -72,7 +73,9 @@ def power_probabilities(fit: Posterior) -> pd.DataFrame:
 
 def _usual_powers(fit: Posterior) -> pd.DataFrame:
     powers, draws = np.array(list(USUAL_POWERS.values())), fit.variables["boxcox_lambda"]
-    if (design := design_of(fit)) and fit.problem.conjugate():
+    span = draws.mean() + draws.std() * np.linspace(-5, 5, _CELLS)
+    powers = np.r_[powers, span]
+    if (design := design_of(fit)) and fit.problem.weight == 1 and fit.problem.conjugate():
         with np.errstate(all="ignore"):
             heights = design.profile().integrated_log_likelihood(powers)
     else:  # The posterior's density over the prior's, from kernels that keep the draws' variance.
@@ -80,13 +83,17 @@ def _usual_powers(fit: Posterior) -> pd.DataFrame:
         kernels = -(((powers[:, None] - centres) / (_BANDWIDTH * draws.std())) ** 2) / 2
         prior = fit.target.log_prior({"boxcox_lambda": powers})
         heights = logsumexp(kernels, axis=1) - np.where(np.isfinite(prior), prior, np.inf)
-    low, high = np.quantile(draws, [(1 - _PLAUSIBLE) / 2, (1 + _PLAUSIBLE) / 2])
+    heights, others = np.split(np.where(np.isfinite(heights), heights, -1e300), [-_CELLS])
+    powers, (low, high) = powers[:-_CELLS], np.quantile(draws, [_TAIL, 1 - _TAIL])
     columns = {
         "name": list(USUAL_POWERS),
-        "probability": softmax(np.where(np.isfinite(heights), heights, -1e300)),
+        "probability": softmax(heights),
         "plausible": (low <= powers) & (powers <= high),
     }
-    return pd.DataFrame(columns, index=pd.Index(powers, name="power"))
+    table = pd.DataFrame(columns, index=pd.Index(powers, name="power"))
+    other = logsumexp(others, b=_OTHER * (span[1] - span[0]) / np.ptp(powers))
+    table.attrs["none"] = float(expit(other - logsumexp(heights, b=(1 - _OTHER) / len(powers))))
+    return table
 
 
 def _none_fits(fit: Posterior) -> str:
@@ -113,11 +120,12 @@ class BoxCoxDescription(RegressionDescription):
         table = _usual_powers(self.fit)
         if not table["plausible"].any():
             return [*lines, _none_fits(self.fit)]
-        likely = table[table["probability"] >= 0.01].sort_values("probability", ascending=False)
-        listed = (
-            f"{row.name} (λ = {row.Index:.2g}) {row.probability:.0%}" for row in likely.itertuples()
-        )
-        return [*lines, f"Among the usual powers: {', '.join(listed)}."]
+        shares = {
+            f"{row.name} (λ = {row.Index:.2g})": row.probability * (1 - table.attrs["none"])
+            for row in table.sort_values("probability", ascending=False).itertuples()
+        } | {"none of these": table.attrs["none"]}
+        listed = (f"{name} {share:.0%}" for name, share in shares.items() if share >= 0.01)
+        return [*lines, f"The usual powers: {', '.join(listed)}."]
 
     def problems(self) -> list[str]:
         messages, values, inputs = [], self.fit.draws.values, self.problem.inputs
@@ -128,8 +136,6 @@ class BoxCoxDescription(RegressionDescription):
                 "hardly tell one transform from another. Fix it, as with power=1, or add rows "
                 "over a wider range of the response."
             )
-        if "boxcox_lambda" in values and self.problem.conjugate():
-            messages += self._swayed(values["boxcox_lambda"])
         if "margin" in values:
             floor = inputs["least_shift"] + self.problem.rows["y"].min()
             if np.median(values["margin"]) * inputs["reach"] < _AT_FLOOR * floor:
@@ -140,21 +146,9 @@ class BoxCoxDescription(RegressionDescription):
                 )
         return messages
 
-    def _swayed(self, powers: np.ndarray) -> list[str]:
-        """Say so if a few outliers decide the power."""
-        rows, inputs, power = self.problem.rows, self.problem.inputs, float(powers.mean())
-        logs = np.log((rows["y"] + inputs["first_shift"]) / inputs["size"])
-        far, clean = without_outliers(rows["design"], logs, power)
-        if abs(clean - power) < max(2 * powers.std(), _SWAYED):
-            return []
-        return [
-            f"Outliers decide the power: λ is {power:z.2f}, but {clean:z.2f} without "
-            f"{self.fit.data.describe_rows(far)}. Check the data there, or use noise='student'."
-        ]
-
     def facts(self) -> dict[str, Any]:
         if self.problem.spec.power is not None:
             return super().facts()
-        return super().facts() | {
-            "usual_powers": _usual_powers(self.fit).reset_index().to_dict("records")
-        }
+        table = _usual_powers(self.fit)
+        usual = table.reset_index().to_dict("records")
+        return super().facts() | {"usual_powers": usual, "no_usual_power": table.attrs["none"]}

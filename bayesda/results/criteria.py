@@ -68,11 +68,13 @@ def _good_k(draws: int) -> float:
 
 
 def _fields(
-    elpd: np.ndarray, lppd: np.ndarray, draws: int, labels: Any, dim: str
+    fit: Posterior, elpd: np.ndarray, lppd: np.ndarray, draws: int, groups: Any = None
 ) -> dict[str, Any]:
+    dim, labels = ("row", fit.data.rows) if groups is None else ("group", groups)
+    independent = len(elpd) * fit.problem.weight if groups is None else len(elpd)
     return {
         "elpd": float(elpd.sum()),
-        "se": float(np.sqrt(len(elpd) * elpd.var(ddof=1))),
+        "se": float(len(elpd) * np.sqrt(elpd.var(ddof=1) / independent)),
         "p": float((lppd - elpd).sum()),
         "n_samples": draws,
         "n_data_points": len(elpd),
@@ -96,7 +98,7 @@ def waic_terms(log_likelihood: np.ndarray) -> np.ndarray:
 def waic(fit: Posterior) -> ELPDData:
     """Return WAIC. Its `warning` is set where a row's log likelihood has a variance above 0.4."""
     (elpd, lppd), draws = _by_blocks(fit, waic_terms)
-    fields = _fields(elpd, lppd, draws, fit.data.rows, "row")
+    fields = _fields(fit, elpd, lppd, draws)
     return ELPDDataWAIC(**fields, warning=bool((lppd - elpd).max() > 0.4))
 
 
@@ -170,6 +172,9 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
         (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
     good_k = _good_k(draws)
     k[problem.fragile_rows()] = np.inf
+    if problem.weight < 1 and (swaying := k > good_k).any():
+        # Each row stands for all that share its error, which a refit without it would keep.
+        elpd[swaying], k[swaying] = _by_blocks(fit, waic_terms)[0][0][swaying], 0
     unsafe = np.argsort(-k)[: np.sum(k > good_k)]
     for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) if fit.converged and refit else 0]:
         elpd[row], k[row] = _left_out(fit, row) + problem.unit_jacobian()[row], 0
@@ -178,7 +183,7 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
             f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
             "Check those rows, or use a simpler model or Student-t noise."
         )
-    fields = _fields(elpd, lppd, draws, fit.data.rows, "row")
+    fields = _fields(fit, elpd, lppd, draws)
     like = fields["elpd_i"]
     return ELPDDataLOO(
         **fields,
@@ -208,11 +213,12 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
         rows, refit = cut(fit.problem.rows, members), _without(fit, members)
         values = refit.values
         own = _log_mean_exp(target.pointwise(spaced(fit.draws.values, 1000), rows).sum(axis=0))
-        if getattr(fit.settled, "group", None) == column:
+        if getattr(fit.settled, "groups", ())[:1] == (column,):
             joint = _over_new_group(
                 target, spaced(values, 200), rows, len(fit.problem.coords["group"])
             )
-        elif fit.sampler == refit.sampler == "exact":  # A ratio of evidences needs no lucky draw.
+        elif fit.sampler == refit.sampler == "exact" and fit.problem.weight == 1:
+            # A ratio of evidences needs no lucky draw.
             joint = np.array(
                 [cast(float, fit.draws.log_evidence) - cast(float, refit.log_evidence)]
             )
@@ -220,7 +226,7 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
             joint = target.pointwise(values, rows).sum(axis=0)
         scores.append((_log_mean_exp(joint), own))
     elpd, lppd = np.array(scores).T + np.bincount(index, fit.problem.unit_jacobian())
-    fields = _fields(elpd, lppd, count(fit.draws.values), list(labels), "group")
+    fields = _fields(fit, elpd, lppd, count(fit.draws.values), list(labels))
     return ELPDDataLOOKFold(**fields, warning=False, n_folds=len(labels))
 
 

@@ -129,8 +129,8 @@ class Fit(Posterior):
         -------
         DataFrame
             One row per input row: ``median``, ``mean``, ``lower`` and ``upper`` in the response's
-            unit as first read, and ``extrapolated``. The mean is NaN where it does not exist, as
-            for Student-t noise on the log scale.
+            unit as first read, and ``extrapolated``. The mean is taken with the outer 0.1% of each
+            tail drawn in, and is NaN where the far tail would still decide it.
         """
         return prediction.predict([(self, 1.0)], new, ci_prob, kind, self.problem.unit)
 

@@ -55,8 +55,12 @@ class Posterior:
     @property
     def log_evidence(self) -> float | None:
         """The log marginal likelihood of the response in its unit. NUTS does not give it."""
-        in_si = self.draws.log_evidence
-        return None if in_si is None else in_si + float(self.problem.unit_jacobian().sum())
+        if (in_si := self.draws.log_evidence) is None:
+            return None
+        if self.problem.weight < 1:  # The best fit counts in full, so that any two fits compare.
+            fits = self.target.pointwise(spaced(self.draws.values, 200), self.problem.rows)
+            in_si += (1 - self.problem.weight) * float(fits.sum(axis=0).max())
+        return in_si + float(self.problem.unit_jacobian().sum())
 
     @property
     def target(self) -> Target:

@@ -22,7 +22,8 @@ from bayesda.results.posterior import Posterior
 
 _BLOCK_CELLS = 2**18
 _MOST_CELLS = 100_000_000
-_NO_MEAN = 0.01  # The share of draws without a mean, above which the mean is NaN.
+_TAILS = (0.001, 0.999, 0.01, 0.99)
+_STEADY = 0.03  # Of the 95% band: how far the mean may move between those two pairs of limits.
 _NOTABLE_LOSS = 0.001
 _ONE_SIGMA = 0.158655
 _FALSE_ALARMS = 0.02  # The chance that data with nothing wrong have a row called an outlier.
@@ -40,11 +41,12 @@ def quantiles(
     noise: bool = True,
     draws: int | None = None,
     unit: Unit | None = None,
+    with_means: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Summarise the predictive mixture of some (fit, weight, encoded rows), in the response's unit.
 
-    Returns the quantiles (rows by probabilities), the means, and the share of each row's
-    predictive mass that fell where the model is undefined.
+    Returns the quantiles (rows by probabilities), the means if asked for, and the share of each
+    row's predictive mass that fell where the model is undefined.
     """
     first, length = parts[0][0], count(parts[0][2])
     unit = unit or first.data.units[first.problem.response]
@@ -74,21 +76,29 @@ def quantiles(
         )
         with np.errstate(all="ignore"):
             undefined = np.isnan(sample)
-            means = unit.from_si(sample) if unit.decibel else means
-            exists = np.isfinite(means)
-            mean = np.where(exists, means, 0).sum(axis=0) / exists.sum(axis=0)
-            mean[(~exists & ~undefined).mean(axis=0) > _NO_MEAN] = np.nan
-            return np.column_stack(
-                [
-                    unit.from_si(_sorted_quantiles(sample, undefined.sum(axis=0), probabilities)),
-                    mean if unit.decibel else unit.from_si(mean),
-                    np.logical_or(lost, undefined).mean(axis=0),
-                ]
-            )
+            levels = _sorted_quantiles(sample, undefined.sum(axis=0), probabilities)
+            mean = np.full(len(levels), np.nan)
+            if with_means and unit.decibel:
+                mean = _steady_mean(*[unit.from_si(sample)] * 2)
+            elif with_means:
+                mean = unit.from_si(_steady_mean(sample, means))
+            lost = np.logical_or(lost, undefined).mean(axis=0)
+            return np.column_stack([unit.from_si(levels), mean, lost])
 
     blocks = run_blocks(summarise, slices(length, max(_BLOCK_CELLS // total, 1)))
     result = np.vstack([np.empty((0, len(probabilities) + 2)), *blocks])
     return result[:, :-2], result[:, -2], result[:, -1]
+
+
+def _steady_mean(sample: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Return each column's mean with the far tails drawn in; NaN where they would decide it."""
+    gaps = np.isnan(sample).sum(axis=0)
+    means = np.where(np.isfinite(means) & ~np.isnan(sample), means, sample)
+    limits = _sorted_quantiles(means, gaps, _TAILS).T
+    wide, narrow = means.clip(*limits[:2]), means.clip(*limits[2:])
+    mean, moved = (np.nansum(v, axis=0) / (len(v) - gaps) for v in (wide, np.abs(wide - narrow)))
+    band = np.ptp(_sorted_quantiles(sample, gaps, (0.025, 0.975)), axis=1)
+    return np.where(moved <= _STEADY * band + 1e-9 * np.abs(mean), mean, np.nan)
 
 
 def _sorted_quantiles(
@@ -118,7 +128,7 @@ def predict(
     ]
     with working("Predicting"):
         levels, mean, lost = quantiles(
-            parts, (0.5, tail, 1 - tail), noise=kind == "observation", unit=unit
+            parts, (0.5, tail, 1 - tail), noise=kind == "observation", unit=unit, with_means=True
         )
     flags = [
         without_blunders(fit).extrapolated(t) for (fit, _), t in zip(weighted, tables, strict=True)
@@ -156,6 +166,8 @@ def outliers(fit: Posterior) -> pd.DataFrame:
     limit = np.log(chance) / np.log(2 * _ONE_SIGMA) if is_laplace else -ndtri(chance / 2)
     far = np.flatnonzero(rows["score"].abs() > limit)
     far = far[~fit.problem.show_shape(rows["score"].to_numpy(), far)]
+    if isinstance(problem := fit.problem, Regression) and problem.noise.blunders:
+        far = np.union1d(far, problem.mean.typos)  # A mistyped predictor widens its own band.
     return rows.iloc[far].sort_values("score", key=abs, ascending=False)
 
 

@@ -30,6 +30,7 @@ from bayesda.results.writing import write_file
 FORMAT_VERSION = 2
 _SEAL = re.compile(rb"bayesda-sha256:[0-9a-f]{64}")
 _UNSEALED = b"bayesda-sha256:" + b"0" * 64
+_BEFORE = {"independent": True, "group_exponents": False}
 _SAVED_CELLS = 2_000_000  # Larger draws-by-rows groups are recomputed from the draws and the seed.
 
 
@@ -168,6 +169,10 @@ def _kind(record: dict[str, Any]) -> type[ModelSpec]:
 def _restore(tree: xr.DataTree) -> Posterior:
     record = json.loads(tree.attrs["bayesda_fit"])
     kind = _kind(record)
+    for spec in (record["model"], record["settled"]):  # Format 1 has none of these choices.
+        spec |= {
+            f.name: _BEFORE[f.name] for f in fields(kind) if f.name in _BEFORE.keys() - spec.keys()
+        }
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     inputs = {str(k): v.to_numpy() for k, v in groups.pop("bayesda_inputs").data_vars.items()}
     if "term_means" in inputs:  # Format 1 leaves this out.

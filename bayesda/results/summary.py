@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesda.graph.arrays import count
 from bayesda.models import options
+from bayesda.models.regression import Regression
 from bayesda.results import prediction
 from bayesda.results.description import Description
 from bayesda.results.posterior import Posterior
@@ -132,6 +133,32 @@ def parameter_table(parameters: pd.DataFrame, ci_prob: float) -> str:
     )
 
 
+def _error(fit: Posterior, observed: np.ndarray, median: np.ndarray) -> tuple[dict | None, str]:
+    """Return the median and largest error in percent where that makes sense, and in words."""
+    unit = fit.problem.unit
+    if (fit.problem.rows["y"] > 0).all() and not (unit.offset or unit.decibel):
+        usual, most = np.nanquantile(np.abs(observed / median - 1), [0.5, 1])
+        words = f"median {_percent(usual)}, largest {_percent(most)}"
+        return {"median": 100 * usual, "max": 100 * most}, words
+    usual, most = (
+        f"{miss:.3g} {unit.text}".strip()
+        for miss in np.nanquantile(np.abs(observed - median), [0.5, 1])
+    )
+    return None, f"median {usual}, largest {most}"
+
+
+def _law_alone(fit: Posterior) -> np.ndarray | None:
+    """Return what a fit with groups predicts without their effects, in the response's unit."""
+    problem = fit.problem
+    if not isinstance(problem, Regression) or not problem.spec.groups or problem.is_mixture:
+        return None
+    own = [name for effect in problem.effects.values() for name in effect.many[:1]]
+    point = fit.central | {name: 0 * fit.central[name] for name in own}
+    return problem.unit.from_si(
+        problem.predictive(fit.target.outputs(point, problem.rows), None).draws[0]
+    )
+
+
 def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     """Return lines on the errors, the band and the worst rows, and add their figures to `facts`."""
     rows, outliers = prediction.residuals(fit), prediction.outliers(fit)
@@ -140,25 +167,23 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     observed, median, lower, upper = (
         rows[["observed", "median", "lower", "upper"]].to_numpy(float).T
     )
-    if (fit.problem.rows["y"] > 0).all() and not (unit.offset or unit.decibel):
-        misses = np.abs(observed / median - 1)
+    percent, error = _error(fit, observed, median)
+    band = f"±{np.nanmedian(upper - lower) / 2:.3g}{suffix}"
+    if percent:
         reach = np.nanmedian([lower / median - 1, upper / median - 1], axis=1)
-        facts["percent_error"] = {
-            "median": 100 * np.nanmedian(misses),
-            "max": 100 * np.nanmax(misses),
-        }
-        error = f"median {_percent(np.nanmedian(misses))}, largest {_percent(np.nanmax(misses))}"
-        band = f"-{_percent(-reach[0])} to +{_percent(reach[1])}"
-    else:
-        misses = np.abs(observed - median)
-        error = (
-            f"median {np.nanmedian(misses):.3g}{suffix}, largest {np.nanmax(misses):.3g}{suffix}"
-        )
-        band = f"±{np.nanmedian(upper - lower) / 2:.3g}{suffix}"
+        facts["percent_error"], band = percent, f"-{_percent(-reach[0])} to +{_percent(reach[1])}"
+    errors = [f"Error on the data: {error}."]
+    if (alone := _law_alone(fit)) is not None:
+        facts["equation_percent_error"], plain = _error(fit, observed, alone)
+        by = " and ".join(fit.problem.spec.groups)
+        errors = [
+            f"Error on the data, allowing for each {by}: {error}.",
+            f"Error of the equation alone: {plain}.",
+        ]
     covered = int(np.sum((lower <= observed) & (observed <= upper)))
     facts |= {"rows_in_band": covered, "outliers": outliers.reset_index().to_dict("records")}
     lines = [
-        f"Error on the data: {error}.",
+        *errors,
         f"The 95% band (typically {band}) covers {covered} of {len(rows)} rows "
         f"({covered / len(rows):.0%}).",
     ]

@@ -148,10 +148,15 @@ def _point(
     fit = variants.fit(variants.bind(constraint="soft", tolerance=tolerance), rng)
     named = fit.target.graph.model.named_vars_to_dims
     shown = [n for n in ("exponent", "slope", "dimension_gap", "sigma") if n in fit.variables]
+    # Rows that share errors are less evidence of a tolerance.
+    evidence, jacobian = (
+        fit.draws.log_evidence,
+        fit.problem.weight * fit.problem.unit_jacobian().sum(),
+    )
     point: dict[str, Any] = {
         "dims": {name: tuple(named.get(name, ())) for name in shown},
         "elpd_i": fit.loo().elpd_i.to_numpy(),
-        "log_evidence": np.nan if fit.log_evidence is None else fit.log_evidence,
+        "log_evidence": np.nan if evidence is None else evidence + jacobian,
         "converged": fit.converged,
     }
     for name in shown:

@@ -90,7 +90,8 @@ def compare_terms(
     }
     rng = generator(random_seed)
     # Choose the predictors and rows once, so that every fit has the same.
-    first, table, notes = _resized(replace(model, noise="normal"), 1).settle(read(data))
+    plain = replace(model, noise="normal", noise_scale="linear", independent=True)
+    first, table, notes = _resized(plain, 1).settle(read(data))
     specs = [_resized(replace(model, predictors=first.predictors), count) for count in counts]
     brief = "brief" if sampler == "auto" else sampler
     with working("Comparing terms", progressbar):

@@ -143,7 +143,11 @@ def test_response_errors_weight_the_rows_in_any_spelling():
 def test_an_uncertain_constant_widens_the_coefficient_but_not_predictions_that_share_it():
     data = bd.read(bd.example("trinity"), constants={"E": "7e13 J", "rho": "1.25 kg/m^3"})
     sure, unsure = (
-        bd.fit(bd.PowerLaw("radius", noise="normal", errors=errors), data, random_seed=1)
+        bd.fit(
+            bd.PowerLaw("radius", noise="normal", errors=errors, independent=True),
+            data,
+            random_seed=1,
+        )
         for errors in (None, {"E": "3.5e13 J"})
     )
     spreads = [np.log(fit.variables["coefficient"]).std() for fit in (sure, unsure)]

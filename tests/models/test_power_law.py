@@ -252,7 +252,11 @@ DRAG = {
         ({"response": "D", "linear": ["v"]}, DRAG, "must be dimensionless"),
         ({"response": "y"}, {"x": [1, 3, 2, 5], "y": [7.5] * 4}, "constant"),
         ({"response": "y"}, {"x": [1, 3, 2, 5], "y": [0.3, 0.3, 0.3, 0.1 + 0.2]}, "constant"),
-        ({"response": "y"}, {"x": [1, 3, 2, 5], "y": [1, 0, 2, 3]}, "row 1.*noise_scale='linear'"),
+        (
+            {"response": "y", "noise_scale": "log"},
+            {"x": [1, 3, 2, 5], "y": [1, 0, 2, 3]},
+            "row 1.*noise_scale='linear'",
+        ),
         ({"response": "y"}, {"x": [1, 3, -2, 5], "y": [1, 4, 2, 3]}, "'x'.*row 2.*linear="),
         ({"response": "y"}, {"x": [1.5, 3], "y": [1, 4]}, "at least 3"),
         ({"response": "y", "predictors": ["z"]}, line(), "no column"),

@@ -266,7 +266,7 @@ def test_save_and_load(tmp_path, options):
 
 def test_power_probabilities_match_the_evidence_of_fixed_powers(trees):
     table = bd.power_probabilities(trees)
-    evidence = [fit(RAW, "trees", power=at).log_evidence for at in table.index]
+    evidence = [fit(RAW, "trees", power=at, independent=True).log_evidence for at in table.index]
     np.testing.assert_allclose(table["probability"], special.softmax(evidence), atol=0.01)
     model = bd.BoxCox(RAW, priors={"boxcox_lambda": ("Normal", {"mu": 0, "sigma": 0.3})})
     from_draws = bd.power_probabilities(bd.fit(model, trees.data, draws=10_000, random_seed=1))
@@ -294,7 +294,7 @@ def test_equation_and_expression_give_the_median(formula, options):
     columns = {"d": X, "T": 20 + 9 * np.sin(X), "level": 10 * np.cos(X), "k": np.arange(60) % 2}
     columns |= {"g": np.array(list("abc") * 20), "y": (3 + X + 0.1 * NOISE) ** 2}
     data = bd.read(columns, units={"d": "inch", "T": "degC", "level": "dBm", "y": "lbf"})
-    result = fit(formula, data, **options)
+    result = fit(formula, data, independent=True, **options)
     median = result.predict(data, kind="law")["median"]
 
     def evaluate(values, units):
@@ -311,10 +311,22 @@ def test_equation_and_expression_give_the_median(formula, options):
 
 
 @pytest.mark.parametrize("factor", [10, 1000, 0.1])
-def test_a_typo_that_decides_the_power_is_named(factor):
-    y = 20 + 5 * X + 2 * NOISE
-    clean = bd.boxcox_criteria("y ~ x", {"x": np.delete(X, 37), "y": np.delete(y, 37)})
-    assert not fit("y ~ x", {"x": X, "y": y}).problems
-    y[37] *= factor
-    with pytest.warns(bd.BayesdaWarning, match=f"{clean.maxima['likelihood']:.2f} without row 37"):
-        fit("y ~ x", {"x": X, "y": y})
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_a_typo_is_named_and_does_not_decide_the_power(column, factor):
+    data = {"x": X.copy(), "y": 20 + 5 * X + 2 * NOISE}
+    clean = fit("y ~ x", {name: np.delete(values, 37) for name, values in data.items()})
+    data[column][37] *= factor
+    result = fit("y ~ x", data)
+    powers = [each.variables["boxcox_lambda"] for each in (clean, result)]
+    assert powers[1].mean() == pytest.approx(powers[0].mean(), abs=powers[0].std() / 2)
+    assert result.outliers().index[0] == 37
+
+
+def test_an_unusual_power_gets_the_probability_of_none():
+    def none(power):
+        result = fit("y ~ x", {"x": X, "y": (1 + X + 0.03 * NOISE) ** (1 / power)})
+        return bd.power_probabilities(result).attrs["none"]
+
+    with pytest.warns(bd.BayesdaWarning, match="None of the usual"):
+        assert none(0.2) > 0.95
+    assert none(0.5) < 0.1

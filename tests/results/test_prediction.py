@@ -37,10 +37,15 @@ def test_median_mean_and_interval_of_a_lognormal():
     assert "log_likelihood" not in fit.idata and "posterior" in fit.idata
 
 
-def test_student_noise_on_the_log_scale_has_no_mean(trees):
-    fit = bd.fit(bd.PowerLaw("volume", noise="student"), trees, random_seed=1)
-    assert fit.predict(trees)["mean"].isna().all()
-    assert fit.predict(trees, kind="law")["mean"].notna().all()
+def test_the_mean_is_given_unless_the_far_tail_decides_it(trees):
+    found = bd.fit(bd.PowerLaw("volume", noise="student"), trees, random_seed=1).predict(trees)
+    np.testing.assert_allclose(found["mean"], found["median"], rtol=0.015)
+    three = bd.fit(bd.PowerLaw("y"), {"x": [1, 3, 9], "y": [2.0, 6.1, 9.5]}, random_seed=1)
+    assert np.isnan(three.predict({"x": [9]})["mean"][0])
+    rng, x = np.random.default_rng(0), np.geomspace(1, 30, 400)
+    data = {"x": x, "y": x * rng.lognormal(0, 0.6, 400)}
+    found = bd.fit(bd.BoxCox("y ~ log(x)"), data, random_seed=1).predict({"x": [5]})
+    assert found["mean"][0] == pytest.approx(5 * np.exp(0.18), rel=0.08)
 
 
 def test_rows_keep_their_order_and_index_and_do_not_affect_each_other(trees_fit):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesda.data.table import Table
-from bayesda.errors import BayesdaError
+from bayesda.errors import BayesdaError, warn
 from bayesda.graph.arrays import Arrays, Tensor
 from bayesda.graph.conjugate import triangular
 from bayesda.models.noise import NOISE_FLOOR
@@ -35,6 +35,8 @@ class Groups(Effect):
         super().__init__(setting, mean, earlier)
         self.index, labels = pd.factorize(mean.table.labels(setting))
         self.labels, self.optional_columns = list(labels), (setting,)
+        self.earlier = [effect for effect in earlier.values() if isinstance(effect, Groups)]
+        self._estimate: tuple[np.ndarray, float] | None = None
         if not 1 < len(labels) < len(mean.table):
             raise BayesdaError(
                 f"The group column {setting!r} needs at least two groups, and a group with more "
@@ -43,7 +45,7 @@ class Groups(Effect):
 
     @property
     def coords(self) -> dict[str, Sequence[Any]]:
-        return {"group": self.labels}
+        return {self.option: self.labels}
 
     def index_of(self, table: Table) -> np.ndarray:
         """Return each row's group. One past the last stands for any group not seen before."""
@@ -54,63 +56,76 @@ class Groups(Effect):
         index = pd.Index(self.labels).get_indexer(table.labels(self.setting))
         return np.where(index < 0, len(self.labels), index)
 
+    def is_new(self, table: Table) -> np.ndarray:
+        if self.setting not in table:
+            return super().is_new(table)
+        return ~np.isin(table.labels(self.setting), [*self.labels, ""])
+
+    def check_new(self, table: Table) -> None:
+        if not (is_new := self.is_new(table)).any():
+            return
+        new = list(dict.fromkeys(table.labels(self.setting)[is_new].tolist()))
+        known = {_outline(label): str(label) for label in self.labels}
+        for label in new:
+            if meant := known.get(_outline(label)):
+                raise BayesdaError(
+                    f"The fit knows no {self.setting} {label!r}. Did you mean {meant!r}? For a new "
+                    f"{self.setting}, leave the cell empty."
+                )
+        warn(f"The fit has not seen {self.setting} {new[0]!r}, so it predicts for a new one.")
+
     def _rough(self, inputs: Arrays) -> tuple[np.ndarray, float]:
         """Return the effects and the scatter within groups, by least squares."""
-        if "_estimate" not in vars(self):
+        if self._estimate is None:
             columns = np.column_stack(self.mean.rough(inputs))
-            within = self.decorrelate(columns, np.arange(len(columns)))
-            root = triangular(within)
-            slopes = np.linalg.lstsq(root[:, :-1], root[:, -1], rcond=1e-6)[0]
-            effects = group_means(columns @ np.r_[-slopes, 1], self.index, len(self.labels))
-            scatter = 1.25 * np.abs(within @ np.r_[-slopes, 1]).mean()
-            self._estimate = effects - effects.mean(), float(scatter)
+            slopes, scatter = rough_fit(columns, [*self.earlier, self])
+            misses = columns @ np.r_[-slopes, 1] - sum(e.offset(inputs) for e in self.earlier)
+            effects = group_means(misses, self.index, len(self.labels))
+            self._estimate = effects - effects.mean(), scatter
         return self._estimate
 
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return np.bincount(self.index)
+    def standard_errors(self, scatter: Any) -> Arrays:
+        """Return the inputs that say how well the rows fix each group's effect."""
+        return {
+            f"{groups.option}_standard_error": scatter / np.sqrt(np.bincount(groups.index))
+            for groups in (*self.earlier, self)
+        }
 
     def inputs(self, known: Arrays) -> Mapping[str, Any]:
-        scatter = self._rough(known)[1] + known.get("fineness", 1.0) * NOISE_FLOOR
-        return {"group_standard_error": scatter / np.sqrt(self._counts)}
+        return self.standard_errors(self._rough(known)[1] + known.get("fineness", 1) * NOISE_FLOOR)
 
     def refine(self, inputs: Arrays, variables: Arrays, law: np.ndarray) -> Mapping[str, Any]:
         unit = inputs["size"] if self.mean.noise.scale == "linear" else 1.0
-        scatter = variables["sigma"].mean() / unit + NOISE_FLOOR
-        return {"group_standard_error": scatter / np.sqrt(self._counts)}
+        return self.standard_errors(variables["sigma"].mean() / unit + NOISE_FLOOR)
 
     def encode(self, table: Table, inputs: Arrays, observed: bool) -> Arrays:
-        return {"group_index": self.index_of(table).astype(np.int32)}  # As PyMC stores it.
+        return {f"{self.option}_index": self.index_of(table).astype(np.int32)}  # As PyMC has it.
 
     def declare(self, scope: Scope) -> Tensor:
-        error = scope.inputs["group_standard_error"]
-        group_sigma = scope.priors.declare("group_sigma", "HalfNormal", sigma=scope.span)
-        unit = _effect_per_unit(group_sigma, error)
-        coordinates = pm.Normal(
-            "group_coordinates", 0, group_sigma / unit, shape=error.type.shape, dims="group"
-        )
-        effects = pm.Deterministic("group_effect", unit * coordinates, dims="group")
-        unseen = group_sigma * pm.Normal(NEW_GROUP, 0, 1)
-        index, last = scope.rows["group_index"], error.type.shape[0] - 1
-        return pt.switch(index > last, unseen, effects[pt.minimum(index, last)])
+        name = self.option
+        scatter = scope.priors.declare(f"{name}_sigma", "HalfNormal", sigma=scope.span)
+        return pool(name, scatter, scope, scope.rows[f"{name}_index"], (name,))
 
     def start(self, inputs: Arrays, rows: Arrays) -> Mapping[str, Any]:
-        effects = self._rough(inputs)[0]
-        group_sigma = np.hypot(effects.std(), inputs["group_standard_error"].mean())
-        return {"group_effect": effects, "group_sigma": group_sigma}
+        name, effects = self.option, self._rough(inputs)[0]
+        scatter = np.hypot(effects.std(), inputs[f"{name}_standard_error"].mean())
+        return {f"{name}_effect": effects, f"{name}_sigma": scatter}
 
     def offset(self, inputs: Arrays) -> np.ndarray:
         return self._rough(inputs)[0][self.index]
 
     def free_values(self, variables: Arrays, inputs: Arrays) -> Arrays:
-        unit = _effect_per_unit(variables["group_sigma"][:, None], inputs["group_standard_error"])
-        return {"group_coordinates": variables["group_effect"] / unit}
+        return coordinates_of(self.option, variables, inputs)
+
+    def informative(self, positions: np.ndarray) -> np.ndarray:
+        index = self.index[positions]
+        return positions[np.bincount(index)[index] > 1]
 
     def decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         index = self.index[positions]
         counts = np.bincount(index)[index, None]
         within = columns - group_means(columns, index, len(self.labels))[index]
-        return (within * np.sqrt(counts / np.maximum(counts - 1, 1)))[counts[:, 0] > 1]
+        return within * np.sqrt(counts / np.maximum(counts - 1, 1))
 
     def blocks(self, inputs: Arrays, rows: Arrays) -> list[Pooled]:
         def values(scatter: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> Arrays:
@@ -120,15 +135,58 @@ class Groups(Effect):
         return [Pooled(rows["group_index"], len(self.labels), values)]
 
     def parameters(self, variables: Arrays, inputs: Arrays) -> dict[str, Parameter]:
-        effects = zip(self.labels[:_MOST_SHOWN], variables["group_effect"].T, strict=False)
+        name = self.option
+        effects = zip(self.labels[:_MOST_SHOWN], variables[f"{name}_effect"].T, strict=False)
         if self.mean.is_transformed:
             scale = "on the Box-Cox scale"
-            shown = {f"group effect[{label}]": Parameter(e, scale) for label, e in effects}
-            remark = f"scatter between groups, {scale}"
+            shown = {f"{name} effect[{label}]": Parameter(e, scale) for label, e in effects}
+            remark = f"scatter by {self.setting}, {scale}"
         else:
-            role, remark = "multiplies the law", "log scatter between groups"
-            shown = {f"group factor[{label}]": Parameter(np.exp(e), role) for label, e in effects}
-        return {"group_sigma": Parameter(variables["group_sigma"], remark), **shown}
+            role, remark = "multiplies the law", f"log scatter by {self.setting}"
+            shown = {f"{name} factor[{label}]": Parameter(np.exp(e), role) for label, e in effects}
+        return {f"{name}_sigma": Parameter(variables[f"{name}_sigma"], remark), **shown}
+
+
+class SecondGroups(Groups):
+    """The same by a second column, whose groups may cross the first's or lie within them."""
+
+    option = "group2"
+    priors = ("group2_sigma",)
+    many = ("group2_coordinates", "group2_sigma")
+
+
+def _outline(label: str) -> str:
+    """Return a label without its case, spacing and leading zeros, or a word's order of letters."""
+    plain = re.sub(r"[\s_]|(?<=[a-z])-|(?<![\d.])0+(?=\d)|\.0+$", "", label.casefold())
+    return "".join(sorted(plain)) if plain.isalpha() and len(plain) > 4 else plain
+
+
+def rough_fit(columns: np.ndarray, effects: Sequence[Effect]) -> tuple[np.ndarray, float]:
+    """Regress the last column on the rest within some effects; return the slopes and scatter."""
+    positions = np.arange(len(columns))
+    for effect in effects:
+        columns = effect.decorrelate(columns, positions)
+    root = triangular(columns)
+    slopes = np.linalg.lstsq(root[:, :-1], root[:, -1], rcond=1e-6)[0]
+    misses = (columns @ np.r_[-slopes, 1])[effects[0].informative(positions)]
+    return slopes, float(1.25 * np.abs(misses).mean())
+
+
+def pool(name: str, scatter: Tensor, scope: Scope, index: Tensor, dims: tuple[str, ...]) -> Tensor:
+    """Declare each group's normal effect, and that of a new group. Return each row's."""
+    error = scope.inputs[f"{name}_standard_error"]
+    shape, unit = error.type.shape, _effect_per_unit(scatter, error)
+    coordinates = pm.Normal(f"{name}_coordinates", 0, scatter / unit, shape=shape, dims=dims)
+    effects = pm.Deterministic(f"{name}_effect", unit * coordinates, dims=dims)
+    unseen = scatter * pm.Normal(f"new_{name}", 0, 1, shape=shape[1:], dims=dims[1:] or None)
+    is_new = index[:, None] >= shape[0] if len(dims) > 1 else index >= shape[0]
+    return pt.switch(is_new, unseen, effects[pt.minimum(index, shape[0] - 1)])
+
+
+def coordinates_of(name: str, variables: Arrays, inputs: Arrays) -> Arrays:
+    """Return the free variable of `pool`, from draws of the effects and of their scatter."""
+    unit = _effect_per_unit(variables[f"{name}_sigma"][:, None], inputs[f"{name}_standard_error"])
+    return {f"{name}_coordinates": variables[f"{name}_effect"] / unit}
 
 
 def _effect_per_unit(group_sigma: Any, standard_error: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,28 @@ def check_errors(errors: Any) -> dict[str, str | float] | None:
             else options.positive(f"The error of {name!r}", error)
         )
         for name, error in errors.items()
-    } or None
+    }
+
+
+def recorded_errors(
+    table: Table, names: Collection[str], unwanted: Collection[str]
+) -> dict[str, str | float]:
+    """Return the columns that hold the errors of some others, unless they are empty or unwanted."""
+    return {
+        name: error
+        for name, error in table.errors.items()
+        if name in names and error not in unwanted and np.isfinite(table.si(error)).any()
+    }
+
+
+def _with_gaps_filled(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Give a row with no error the typical one: as a fraction of its size, if that is steadier."""
+    if (gaps := ~np.isfinite(errors)).all() or not gaps.any():
+        return np.where(gaps, 0.0, errors)
+    given = ~gaps & (errors > 0) & (sizes > 0)
+    if given.any() and np.log(errors[given] / sizes[given]).std() < np.log(errors[given]).std():
+        return np.where(gaps, sizes * np.median(errors[given] / sizes[given]), errors)
+    return np.where(gaps, np.median(errors[~gaps]), errors)
 
 
 def standard_error(
@@ -39,6 +60,7 @@ def standard_error(
     if isinstance(error, str) and error in table:
         table.si(error)
         values, unit = np.asarray(table[error], float) + zeros, table.units[error]
+        values = _with_gaps_filled(values, np.abs(table.si(name)) if name in table else zeros)
     else:
         try:
             value, unit = parse_quantity(error)

@@ -14,15 +14,17 @@ from bayesda.formula.design import Design, Numeric
 from bayesda.formula.terms import Column, Formula
 from bayesda.graph.arrays import Arrays, thinned
 from bayesda.graph.conjugate import whitening
+from bayesda.models.bend import in_company
 from bayesda.models.means.transform import FIRST_MARGIN, Transform, shift_and_size
 from bayesda.models.noise import Noise
 from bayesda.models.parts import Block, Law, Mean, Parameter, Scope
 from bayesda.models.profile import Profile
-from bayesda.models.robust import robust_fit
+from bayesda.models.robust import bulk_misses, gross_rows, robust_fit
 from bayesda.models.support import outside
 from bayesda.models.transform import boxcox
 
 _WIDE = 5.0  # The coefficients' prior scale, in root mean squares of the transformed response.
+_ROUNDS = 4
 _NEARLY_ZERO = 0.01  # A smaller power is written as a logarithm, if zero is within two sd.
 
 
@@ -76,8 +78,25 @@ class LinearDesign(Mean):
         return Profile(self.whitened, self.transform.logs)
 
     @cached_property
-    def _first_power(self) -> float:
-        return self.transform.best_power(self.profile())
+    def _first_fit(self) -> tuple[float, np.ndarray]:
+        """The likeliest power, and the rows that gave it: all but those that look mistyped."""
+        logs, design, sound = self.transform.logs, self.whitened, np.arange(len(self.table))
+        best = self.transform.best_power(self.profile())
+        power = self.transform.power or 0.0  # A typo can drag the best power until it fits in.
+        for turn in range(_ROUNDS if len(logs) > 2 * design.shape[1] + 2 else 0):
+            far = gross_rows(misses := bulk_misses(design, boxcox(logs, power)))
+            # A run of rows that miss alike is a shape.
+            kept = np.delete(np.arange(len(logs)), far[~in_company(self.places, misses, far)])
+            if not np.array_equal(sound, kept):
+                sound, best = kept, self.transform.best_power(Profile(design[kept], logs[kept]))
+            elif turn:
+                break
+            power = best
+        return best, sound
+
+    @property
+    def typos(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.table)), self._first_fit[1])
 
     def _uncentre(self, slopes: np.ndarray) -> np.ndarray:
         """Turn coefficients of the centred design into those of the design itself."""
@@ -87,7 +106,10 @@ class LinearDesign(Mean):
 
     def inputs(self, known: Arrays) -> Mapping[str, Any]:
         inputs = self.transform.inputs()
-        span = _WIDE * np.sqrt(np.mean(boxcox(self.transform.logs, self._first_power) ** 2))
+        (design, values), sound = self.rough(inputs), self._first_fit[1]
+        if len(self.typos):  # A mistyped predictor stretches the whitened design.
+            values = design @ np.linalg.lstsq(design[sound], values[sound])[0]
+        span = _WIDE * np.sqrt(np.mean(values**2))
         per_unit = self._uncentre(self._whiten) * self.design.scales(self.table)[:, None]
         report = inputs["gain"] * span * inputs["size"] * per_unit[self.fitted_columns]
         return inputs | {
@@ -126,16 +148,14 @@ class LinearDesign(Mean):
         return [Block(rows["design"], np.zeros(len(factor)), factor, lambda z: {"effect": z})]
 
     def rough(self, inputs: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        return self.whitened, boxcox(self.transform.logs, self._first_power)
+        return self.whitened, boxcox(self.transform.logs, self._first_fit[0])
 
     def starts(self, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator) -> Arrays:
         """Start at several powers, as outliers can drag least squares far from the best."""
-        some, fineness = thinned(len(offset), 1000), inputs["fineness"]
+        (first, sound), fineness = self._first_fit, inputs["fineness"]
+        some = sound[thinned(len(sound), 1000)]
         logs = np.log((self.transform.y[some] + inputs["first_shift"]) / inputs["size"])
-        powers = [
-            self._first_power,
-            *([-1.0, 0.0, 0.5, 1.0, 2.0] if self.transform.power is None else []),
-        ]
+        powers = [first, *([-1.0, 0.0, 0.5, 1.0, 2.0] if self.transform.power is None else [])]
         with np.errstate(all="ignore"):
             targets = [np.nan_to_num((boxcox(logs, p) - offset[some]) / fineness) for p in powers]
             slopes = np.array([robust_fit(self.whitened[some], target)[0] for target in targets])

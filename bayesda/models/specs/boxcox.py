@@ -33,7 +33,7 @@ class BoxCox(RegressionSpec):
         ``"response ~ terms"`` as in R, with ``+ - * : / ^`` and ``.``. A term is a column, a
         function such as ``log(x)``, arithmetic inside ``I(...)``, or a category: a column of text,
         or ``C(column)``. Odd names go in backticks. ``(1 | rig)`` is the same as ``group="rig"``.
-    noise, blunders, curve, group, errors, effects
+    noise, blunders, curve, group, group_exponents, independent, errors, effects
         As for `PowerLaw`, on the transformed scale.
     noise_scale
         ``"log"`` is the same as ``power=0``, and ``"linear"`` as ``power=1``.
@@ -56,7 +56,6 @@ class BoxCox(RegressionSpec):
 
     formula: str
     _: KW_ONLY
-    noise: str = "normal"
     noise_scale: str = "boxcox"
     shift: float | str = 0
     power: float | None = None
@@ -64,12 +63,9 @@ class BoxCox(RegressionSpec):
     mean_parameters = ("coefficient",)
 
     def __post_init__(self) -> None:
-        groups = {*Formula(self.formula).groups, *filter(None, [self.group])}
-        if len(groups) > 1:
-            raise BayesdaError(
-                f"A model takes one group, not {' and '.join(sorted(groups))}. Keep one."
-            )
-        self._store(group=next(iter(groups), self.group))
+        self._store(group=[*dict.fromkeys([*self.groups, *Formula(self.formula).groups])])
+        if self.noise_scale == "auto":
+            self._store(noise_scale="boxcox")
         super().__post_init__()
         if not isinstance(self.shift, str):
             self._store(shift=options.number("shift", self.shift))
@@ -100,7 +96,7 @@ class BoxCox(RegressionSpec):
         for name in formula.mentioned:
             table.require(name)
         if formula.has_dot:
-            numeric, remarks = default_predictors(table, self.response, taken)
+            numeric, remarks = default_predictors(table, self.response, taken, flags=True)
             others = [name for name in table.columns if name in numeric or _groups(table, name)]
             others = [name for name in others if name not in (self.response, *taken)]
             formula = Formula(formula.expand_dot(others))

@@ -36,7 +36,7 @@ class Correlation(RegressionSpec):
         The names to fit; without any, only the noise is. A dict may give each a unit
         (``"kJ/mol"``), a rough value (``"80 kJ/mol"``), bounds (``(0, None)``) or None. Bare
         numbers, here and in `priors`, are in the unit that the summary shows.
-    noise, noise_scale, blunders, curve, priors, group, errors, effects
+    noise, noise_scale, blunders, curve, priors, group, independent, errors, effects
         As for `PowerLaw`.
 
     Examples

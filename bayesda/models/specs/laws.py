@@ -103,6 +103,12 @@ class LawSpec(RegressionSpec):
         columns = [*predictors, *linear, *self.blend.names]
         return replace(self, predictors=predictors, exclude=None), columns, notes
 
+    def takes_log(self, table: Table) -> bool:
+        # A sign can stand outside the logarithm if a known factor gives it, or if it never changes.
+        y, blend = table.si(self.response), self.blend
+        signed = y.all() if blend.known else min(blend.signs) < 0 and y.max() < 0
+        return bool(signed) or super().takes_log(table)
+
     def mean(self, table: Table, noise: Noise) -> PowerTerms:
         return PowerSum(self.freedom(table), noise, self.blend)
 
@@ -112,10 +118,9 @@ class LawSpec(RegressionSpec):
         for name in (*predictors, *linear):
             if table[name].dtype == object:
                 table.si(name)
-        # A sign can stand outside the logarithm if a known factor gives it, or if it never changes.
-        y, blend = table.si(self.response), self.blend
-        signed = y.all() if blend.known else min(blend.signs) < 0 and y.max() < 0
-        if self.noise_scale != "linear" and not (signed and self.noise_scale == "log"):
+        if self.noise_scale != "linear" and (
+            self.noise_scale == "boxcox" or not self.takes_log(table)
+        ):
             table.require_positive(
                 self.response, "Correct or drop those rows, or use noise_scale='linear'."
             )
@@ -164,6 +169,7 @@ class PowerLaw(LawSpec):
     noise_scale
         ``"log"`` for errors in proportion to the response; ``"linear"`` for additive errors, which
         allows zero and negative responses; ``"boxcox"`` to infer a scale between the two.
+        ``"auto"`` takes the log, unless another is clearly better or the response rules it out.
     blunders
         Whether a few rows may be recorded wrongly, say by a factor of 10. They then sway neither
         the law nor the band. ``noise="auto"`` turns this on where it finds such rows.
@@ -178,10 +184,17 @@ class PowerLaw(LawSpec):
     linear
         Dimensionless columns that enter as ``exp(slope * x)``, and so may be zero or negative.
     group
-        A column of labels (rig, material). Each gets a partially pooled factor on the law.
+        A column of labels (rig, material), or two. Each label gets a partially pooled factor.
+    group_exponents
+        Whether the exponents also vary by the first grouping column: in the Pi groups only, under
+        a hard constraint. ``"auto"`` lets them where they clearly differ.
+    independent
+        ``"auto"`` counts rows as fewer where repeats or neighbours clearly share their errors.
+        True never does, False does on any evidence, and a number is what each row counts as.
     errors
         Known standard errors of the response, predictors or constants. Each is a column's name, a
-        quantity such as ``"0.2 mm"``, or a fraction such as ``"2%"``.
+        quantity such as ``"0.2 mm"``, or a fraction such as ``"2%"``. A column such as ``T_err`` is
+        used without being named, unless this is ``{}``.
     exclude
         Columns to leave out of the default predictors.
     effects

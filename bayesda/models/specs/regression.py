@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,10 +12,13 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.arrays import Arrays
 from bayesda.models import options
 from bayesda.models.base import ModelSpec, require_rows
+from bayesda.models.choices import choose, explains_bend
+from bayesda.models.dependence import check_independent
 from bayesda.models.effects.curve.effect import Curve, CurvedRegression, curve_axes
 from bayesda.models.effects.error_bars import ErrorBars
-from bayesda.models.effects.groups import Groups
-from bayesda.models.effects.standard_errors import check_errors
+from bayesda.models.effects.group_exponents import GroupExponents, exponent_axes
+from bayesda.models.effects.groups import Groups, SecondGroups
+from bayesda.models.effects.standard_errors import check_errors, recorded_errors
 from bayesda.models.noise import LAWS, SCALES, Noise
 from bayesda.models.parts import Effect, Mean
 from bayesda.models.priors import PriorMap, check_priors
@@ -29,11 +32,13 @@ class RegressionSpec(ModelSpec):
     """The options of every regression, which `PowerLaw` documents. A subclass adds a `mean`."""
 
     noise: str = "auto"
-    noise_scale: str = "log"
+    noise_scale: str = "auto"
     blunders: bool = False
     curve: bool = False
     priors: PriorMap | None = None
-    group: str | None = None
+    group: str | Sequence[str] | None = None
+    group_exponents: bool | str = "auto"
+    independent: bool | float | str = "auto"
     errors: Mapping[str, str | float] | None = None
     effects: Mapping[str, Any] | None = None
 
@@ -48,11 +53,21 @@ class RegressionSpec(ModelSpec):
 
     def __post_init__(self) -> None:
         check_choice("noise", self.noise, ("auto", *LAWS))
-        check_choice("noise_scale", self.noise_scale, SCALES)
-        if self.group is not None and options.name("group", self.group) == self.response:
+        check_choice("noise_scale", self.noise_scale, ("auto", *SCALES))
+        groups = options.names("group", self.group) or ()
+        if self.response in groups:
             raise BayesdaError(
-                f"{self.group!r} is the response, so it cannot also explain itself. "
+                f"{self.response!r} is the response, so it cannot also explain itself. "
                 "Choose another `group`."
+            )
+        if len(groups) > 2:
+            raise BayesdaError(
+                f"A model takes one or two grouping columns, not {', '.join(groups)}. Keep two."
+            )
+        if self.group_exponents not in ("auto", False, bool(groups)):
+            raise BayesdaError(
+                "group_exponents must be 'auto' or False, or True together with `group`, "
+                f"not {self.group_exponents!r}."
             )
         if not isinstance(self.effects, Mapping | None):
             raise BayesdaError(
@@ -68,6 +83,8 @@ class RegressionSpec(ModelSpec):
         self._store(
             blunders=bool(self.blunders),
             curve=bool(self.curve),
+            group=groups if len(groups) > 1 else next(iter(groups), None),
+            independent=check_independent(self.independent),
             priors=check_priors(
                 self.priors, (*self.mean_parameters, *_NOISE_PARAMETERS, *parameters)
             ),
@@ -76,10 +93,21 @@ class RegressionSpec(ModelSpec):
         )
 
     @property
+    def groups(self) -> tuple[str, ...]:
+        """The grouping columns."""
+        return options.names("group", self.group) or ()
+
+    @property
     def effect_settings(self) -> dict[str, Any]:
         """The setting of each effect in use, by its option."""
-        built_in = {kind.option: getattr(self, kind.option) for kind in (Groups, ErrorBars, Curve)}
+        built_in: dict[str, Any] = dict(zip((Groups.option, SecondGroups.option), self.groups))  # noqa: B905
+        built_in[GroupExponents.option] = self.group_exponents not in ("auto", False)
+        built_in |= {kind.option: getattr(self, kind.option) for kind in (ErrorBars, Curve)}
         return {k: setting for k, setting in built_in.items() if setting} | dict(self.effects or {})
+
+    def takes_log(self, table: Table) -> bool:
+        """Return whether the noise can act on the response's logarithm."""
+        return bool((table.si(self.response) > 0).all())
 
     @abstractmethod
     def mean(self, table: Table, noise: Noise) -> Mean:
@@ -100,12 +128,17 @@ class RegressionSpec(ModelSpec):
         """Return the model by which the noise is judged, which no constraint may distort."""
         return self
 
+    def explains_bend(self, table: Table) -> bool:
+        """Return whether shared errors account for all that looks like a bend."""
+        return explains_bend(self, table)
+
     def bind(self, table: Table, inputs: Arrays | None = None) -> Regression:
-        noise = Noise(
-            "student" if self.noise == "auto" else self.noise, self.noise_scale, self.blunders
-        )
-        kind = CurvedRegression if self.curve else Regression
-        return kind(self, self.mean(table, noise), self.effect_settings, inputs)
+        law = "student" if self.noise == "auto" else self.noise
+        scale = "log" if self.noise_scale == "auto" else self.noise_scale
+        mean, settings = self.mean(table, Noise(law, scale, self.blunders)), self.effect_settings
+        if GroupExponents.option in settings and not exponent_axes(mean, self.groups[0]).size:
+            del settings[GroupExponents.option]
+        return (CurvedRegression if self.curve else Regression)(self, mean, settings, inputs)
 
     def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
         settings = self.effect_settings.items()
@@ -118,18 +151,30 @@ class RegressionSpec(ModelSpec):
             table.require(name)
         spec, columns, notes = self.choose_columns(table, taken)
         table.si(self.response)
-        table = table.complete([self.response, *columns, *taken])
+        needed = [name for name in taken if name not in (self.errors or {}).values()]
+        table = table.complete([self.response, *columns, *needed])
         require_rows(table, self.response)
+        plain: dict[str, Any] = {
+            "noise_scale": "log",
+            "independent": True,
+            "group_exponents": False,
+        }
+        if self.noise_scale == "auto" and not self.takes_log(table):
+            plain["noise_scale"] = "linear"
+            notes.append(
+                f"The noise was taken as additive, because {self.response!r} is zero or negative "
+                f"at {table.describe_rows(table.si(self.response) <= 0)}."
+            )
+        spec = replace(spec, **{k: v for k, v in plain.items() if getattr(self, k) == "auto"})
+        spec = replace(spec, independent=spec.independent or True)
+        if table.errors and self.errors != {}:
+            measured = self.response, *spec.mean(table, Noise("normal", spec.noise_scale)).features
+            unwanted = (*columns, *(getattr(self, "exclude", None) or ()))
+            found = recorded_errors(table, measured, unwanted) | dict(self.errors or {})
+            spec = replace(spec, errors=found or None)
         spec, more = spec.choose_mean(table)
         if spec.curve and not curve_axes(spec.bind(table).mean).size:
             spec = replace(spec, curve=False)
             more.append("No curve was fitted, because no Pi group of the predictors varies.")
-        if spec.noise != "auto":
-            return spec, table, notes + more
-        trial = (spec if spec.curve else spec.unconstrained()).bind(table)
-        noise, blunders = "student", False
-        if not trial.is_mixture:
-            noise, blunders = trial.choose_noise()
-        if noise == "student":
-            more.append("Student-t noise was chosen, because the residuals have heavy tails.")
-        return replace(spec, noise=noise, blunders=spec.blunders or blunders), table, notes + more
+        spec, chosen = choose(self, spec, table)
+        return spec, table, notes + more + chosen

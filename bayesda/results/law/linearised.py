@@ -15,7 +15,7 @@ from bayesda.models.means.power_terms import Terms
 from bayesda.models.noise import NOISE_FLOOR
 from bayesda.models.robust import group_means
 from bayesda.results.law.offset import Constraints, Offset
-from bayesda.results.law.terms import law_of
+from bayesda.results.law.terms import law_of, term_draws
 from bayesda.results.posterior import Posterior, regression_of
 
 
@@ -87,11 +87,12 @@ def likelihood_ratio(
 ) -> LikelihoodRatio | None:
     """Return the paper's test: ``N log(RSS_hard / RSS_free)``, with its p-value from F.
 
-    Least squares does not apply to a mixture, to known errors or to an inferred noise scale.
+    Least squares does not apply to a mixture, to shared or known errors, or an inferred scale.
     Those get the test's large-sample form, Wald's statistic, from the free posterior.
     """
     problem, df = regression_of(free), sum(term.tested.shape[1] for term in terms)
-    if not (problem.is_mixture or problem.spec.errors or problem.noise.scale == "boxcox"):
+    is_plain = problem.weight == 1 and set(problem.effects) <= {"group", "curve"}
+    if is_plain and not (problem.is_mixture or problem.noise.scale == "boxcox"):
         loose, tight = Linearised(free), Linearised(hard)
         wide = loose.columns([term.movable for term in terms], loose.ratio)
         narrow = tight.columns([term.allowed for term in terms], loose.ratio)
@@ -154,4 +155,7 @@ def allowing_for_curve(free: Posterior, terms: list[Constraints]) -> Terms | Non
     ends = np.cumsum([1 + term.movable.shape[1] for term in terms])
     steps = np.split(inverse[: bend.width] @ target + noise @ root, ends[:-1], axis=1)
     moves = np.stack([s[:, 1:] @ t.movable.T for s, t in zip(steps, terms, strict=True)], axis=1)
+    if free.problem.weight < 1:  # Errors that rows share may mimic the law beside any curve.
+        own = term_draws(free).coefficients
+        moves += np.resize(own - own.mean(axis=0), moves.shape)
     return line.terms._replace(coefficients=line.terms.coefficients + moves)

@@ -44,7 +44,7 @@ def take_linearly[Spec: LawSpec](model: Spec, table: Table) -> tuple[Spec, Table
     own unit. The ratio is a derived column, so new rows need only the column as read.
     """
     linear, exclude, notes = list(model.linear or ()), list(model.exclude or ()), []
-    labels = [str(n) for n in (model.group, *(model.errors or {}).values()) if n in table]
+    labels = [str(n) for n in (*model.groups, *(model.errors or {}).values()) if n in table]
     names = model.predictors
     if names is None:
         names = default_predictors(table, model.response, [*linear, *exclude, *labels])[0]
@@ -85,7 +85,9 @@ def unused_labels(fit: Fit) -> dict[str, float]:
             continue
         codes, levels = pd.factorize(table.labels(name))
         between, within = len(levels) - 1, len(table) - len(levels)
-        if name != getattr(fit.settled, "group", None) and 0 < between < min(_MOST_LEVELS, within):
+        if name not in getattr(fit.settled, "groups", ()) and 0 < between < min(
+            _MOST_LEVELS, within
+        ):
             means = ranks.groupby(codes).transform("mean")
             ratio = means.var() / between / ((ranks - means).var() / within)
             found[name] = float(fdtrc(between, within, ratio))

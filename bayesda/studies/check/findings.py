@@ -68,7 +68,7 @@ class Findings(Verdict):
                 o.log_density_ratio(WIDE * self.terms[j].weights) for j, o in self.offsets.items()
             ]
             return sum(ratios) if name == "hard" else None
-        own, free = self.fits[name].log_evidence, self.fits["free"].log_evidence
+        own, free = (self.fits[each].draws.log_evidence for each in (name, "free"))
         return None if own is None or free is None else own - free
 
     @property

@@ -141,7 +141,7 @@ def _advice(check: Findings, command_line: bool) -> list[str]:
     used = (problem.response, *check.law.features, *(problem.spec.errors or {}).values())
     if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
         lines.append(f"Already in the data with such a dimension, but unused: {', '.join(unused)}.")
-    labels = [n for n in table.columns if n not in table.units and n != problem.spec.group]
+    labels = [n for n in table.columns if n not in table.units and n not in problem.spec.groups]
     if labels := [n for n in labels if 1 < len(set(table.labels(n))) <= len(table) / 2]:
         option = f"--group {labels[0]}" if command_line else f"group={labels[0]!r}"
         lines.append(

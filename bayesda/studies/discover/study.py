@@ -105,6 +105,7 @@ def discover(
         constraint=constraint,
         noise="normal",
         noise_scale="linear",
+        independent=True,
     )
     setting = Setting.build(read(data), asked, rng)
     if stated:

@@ -178,7 +178,7 @@ class CurvedRegression(Regression):
     def modes(self) -> Modes:
         return self.law.modes
 
-    def _misses(self) -> np.ndarray:
+    def own_misses(self) -> np.ndarray:
         """Return each row's miss of the curve, allowing for its own pull on it."""
         learnt = self._learn()
         misses, noise = learnt.misses, np.sqrt(learnt.misses.variance + learnt.aside)
@@ -197,9 +197,11 @@ class CurvedRegression(Regression):
         scores *= np.median(noise) / _local_scatter(misses.place, scores)
         return scores[scores != 0]  # A group's only row has no miss.
 
-    def choose_noise(self) -> tuple[str, bool]:
+    def choose_noise(self, weight: float = 1.0) -> tuple[str, bool]:
         """Keep to normal noise unless a row is wild: uneven scatter alone makes heavy tails."""
-        misses = self._misses()
+        if self.is_mixture:
+            return super().choose_noise()
+        misses = self.own_misses()
         is_wild = np.abs(misses).max() > max(_WILD * np.quantile(np.abs(misses), 0.68), 0.01)
         return choose_noise(0 * misses[:, None], misses) if is_wild else ("normal", False)
 

@@ -1,0 +1,249 @@
+"""A regression's automatic choices. Each changes nothing unless the evidence is clear."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import CubicSpline
+from scipy.special import fdtrc
+
+from bayesda.data.table import Table
+from bayesda.graph.arrays import thinned
+from bayesda.models.bend import MOST_ROWS, bases_of, find_bend, in_company, span
+from bayesda.models.dependence import Sharing, find_sharing, is_sorted
+from bayesda.models.effects.curve.effect import CurvedRegression
+from bayesda.models.effects.group_exponents import GroupExponents
+from bayesda.models.noise import NOISE_FLOOR
+from bayesda.models.regression import Linear, Regression
+from bayesda.models.robust import bulk_misses
+from bayesda.models.transform import boxcox
+
+_MOST_IN_ORDER = 50_000
+_FAR = 4.5  # In sizes of the miss that 70% are within.
+_UNLIKELY = 0.01
+_POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
+_CLEAR, _AS_GOOD = 4.0, 1.0  # In nats.
+_NU = 8.0
+_SCALE_NOTES = {
+    "linear": "The noise was taken as additive, because it does not grow with the response.",
+    "boxcox": "The noise's scale is inferred, because it is neither relative nor additive.",
+}
+
+
+def choose(asked: Any, plain: Any, table: Table) -> tuple[Any, list[str]]:
+    """Return `plain` with the choices made that `asked` leaves open, and a sentence on each.
+
+    `plain` has the simplest answer to each, except that its `noise` may still be open.
+    """
+    is_open = asked.independent in ("auto", False)
+    may_scale = asked.noise_scale == "auto" and plain.noise_scale == "log" and not plain.errors
+    may_vary = asked.group_exponents == "auto" and plain.group
+    if not (is_open or may_scale or may_vary or plain.noise == "auto"):
+        return plain, []
+    trial = _Trial(plain, table, is_open, presumed=not asked.independent)
+    if may_vary and _exponents_differ(trial):
+        trial = trial.changed(group_exponents=True)
+    notes = []
+    scale, gain = _best_scale(trial) if may_scale else ("log", 0.0)
+    # Rows that share errors are less evidence of a scale, too.
+    if gain and gain * (rescaled := trial.changed(noise_scale=scale)).weight > _CLEAR:
+        trial = rescaled
+        notes.append(_SCALE_NOTES[scale])
+    spec = trial.spec
+    if spec.noise == "auto":
+        noise, blunders = (trial.curved or trial.problem).choose_noise(trial.weight)
+        spec = replace(spec, noise=noise, blunders=spec.blunders or blunders)
+        if noise == "student":
+            notes.append("Student-t noise was chosen, because the residuals have heavy tails.")
+    if trial.sharing:
+        spec = replace(spec, independent=trial.weight)
+        notes.append(trial.sharing.sentence(len(table)))
+    return spec, notes
+
+
+def explains_bend(spec: Any, table: Table) -> bool:
+    """Return whether shared errors account for all that looks like a bend in a law's misses."""
+    sharing = _Trial(spec, table, may_share=True, presumed=False).sharing
+    return sharing is not None and not sharing.is_bent
+
+
+@dataclass
+class _Trial:
+    """A specification with some choices made, and the quick fit by which the rest are judged."""
+
+    spec: Any
+    table: Table
+    may_share: bool
+    presumed: bool
+
+    def changed(self, **options: Any) -> _Trial:
+        return replace(self, spec=replace(self.spec, **options))
+
+    @cached_property
+    def problem(self) -> Regression:
+        """The bare law. No constraint may distort it, unless freeing it would cost a search."""
+        spec = replace(self.spec, curve=False)
+        is_freed = spec.noise == "auto" or getattr(spec, "size", 1) == 1
+        return (spec.unconstrained() if is_freed else spec).bind(self.table)
+
+    @cached_property
+    def curved(self) -> CurvedRegression | None:
+        return self.spec.bind(self.table) if self.spec.curve else None
+
+    @cached_property
+    def whole(self) -> Linear:
+        """The rows in order, with a robust fit's misses for a target."""
+        line = self.problem.linearise(np.arange(min(len(self.table), _MOST_IN_ORDER)))
+        design = line.columns[:, :-1]
+        return line._replace(columns=np.c_[design, bulk_misses(design, line.columns[:, -1])])
+
+    @cached_property
+    def sound(self) -> Linear:
+        """The same, with blank rows in place of lone, gross misses."""
+        columns = self.whole.columns.copy()
+        misses = columns[:, -1]
+        far = np.flatnonzero(np.abs(misses) > _FAR * np.quantile(np.abs(misses), 0.7))
+        columns[far[~in_company(self.whole.places, misses, far)]] = 0
+        return self.whole._replace(columns=columns)
+
+    @cached_property
+    def sharing(self) -> Sharing | None:
+        return _sharing(self) if self.may_share else None
+
+    @property
+    def weight(self) -> float:
+        return self.sharing.weight if self.sharing else self.problem.weight
+
+
+def _exponents_differ(trial: _Trial) -> bool:
+    """Test each group's own slopes against the common ones, after allowing for a bend."""
+    effect = trial.changed(group_exponents=True).problem.effects.get(GroupExponents.option)
+    if not isinstance(effect, GroupExponents):
+        return False
+    line = trial.sound
+    some = np.arange(len(line.positions))[thinned(len(line.positions), 5 * MOST_ROWS)]
+    positions, columns = line.positions[some], line.columns[some]
+    groups = len(np.unique(effect.groups.index[positions]))
+
+    def differ(columns: np.ndarray) -> bool:
+        left, used = effect.without_slopes(columns, positions)
+        fits = [np.linalg.lstsq(c[:, :-1], c[:, -1], rcond=None) for c in (columns, left)]
+        tight, loose = (
+            np.sum((c[:, -1] - c[:, :-1] @ fit[0]) ** 2) + len(c) * NOISE_FLOOR**2
+            for c, fit in zip((columns, left), fits, strict=True)
+        )
+        df, spare = used - effect.axes.shape[1], len(some) - groups - used - fits[1][2]
+        return min(df, spare) > 0 and fdtrc(df, spare, (tight / loose - 1) * spare / df) < _UNLIKELY
+
+    if not differ(columns):
+        return False
+    bend = find_bend(
+        line.places[some], columns, lambda basis: effect.groups.decorrelate(basis, positions)
+    )
+    return not bend.curved or differ(bend.columns)
+
+
+def _best_scale(trial: _Trial) -> tuple[str, float]:
+    """Return the scale on which the misses are most alike, and its gain over the log in nats."""
+    problem, line = trial.problem, trial.whole  # On another scale, no miss need be gross.
+    y = problem.table.si(problem.response)[line.positions]
+    if problem.is_mixture or (y <= 0).any() or len(y) < 2 * line.columns.shape[1] + 6:
+        return "log", 0.0
+    some = thinned(len(y), MOST_ROWS)
+    design, misses = line.columns[some, :-1], line.columns[some, -1]
+    logs = np.log(y[some]) - np.log(y[some]).mean()
+    squares = np.minimum(misses**2, 9 * misses.var())
+    if misses.std() < 10 * NOISE_FLOOR or not _related(squares, logs - misses):
+        return "log", 0.0
+
+    def fitted(power: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """Refit with both sides transformed; return the log likelihood, regression and level."""
+        level, trust = logs - misses, 1 / np.hypot(1, misses / misses.std()) ** 2
+        for _ in range(4):
+            slopes = design * np.exp(power * level)[:, None]
+            off = boxcox(logs, power) - boxcox(level, power)
+            step = np.linalg.lstsq(slopes * trust[:, None], off * trust, rcond=1e-10)[0]
+            level, off = level + np.clip(design @ step, -1, 1), off - slopes @ step
+            variance = np.sum((trust * off) ** 2) / (trust @ trust)
+            trust = np.sqrt((_NU + 1) / (_NU + off**2 / variance))
+        height = (_NU + 1) * np.log(trust).sum() - len(logs) / 2 * np.log(variance)
+        spare = 1 - design.shape[1] / len(logs)
+        return spare * (height + power * logs.sum()), np.column_stack([slopes, off]), level
+
+    with np.errstate(all="ignore"):
+        coarse = {power: fitted(power)[0] for power in _POWERS[::4]}
+        heights = CubicSpline(list(coarse), list(coarse.values()))(_POWERS)
+    best = int(np.argmax(heights))
+    if (gain := heights[best] - coarse[0.0]) <= _CLEAR:
+        return "log", 0.0
+    # A law that bends has misses of its own making, and they say nothing of the noise.
+    _, columns, level = fitted(_POWERS[best])
+    stretch = np.exp(_POWERS[best] * level)[:, None]
+    adjust = line.adjust if len(logs) == len(y) else np.asarray
+    if find_bend(line.places[some], columns, lambda basis: stretch * adjust(basis)).curved:
+        return "log", 0.0
+    return "linear" if coarse[1.0] > heights[best] - _AS_GOOD else "boxcox", gain
+
+
+def _related(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether a correlation is two standard errors from none."""
+    product = (first - first.mean()) @ (second - second.mean())
+    return bool(product**2 > 4 * len(first) * first.var() * second.var())
+
+
+def _sharing(trial: _Trial) -> Sharing | None:
+    problem, line = trial.problem, trial.sound
+    table, design, misses = (
+        trial.table.take(line.positions),
+        line.columns[:, :-1],
+        line.columns[:, -1],
+    )
+    varied = [
+        name for name in problem.mean.columns if name != problem.response and table.varies(name)
+    ]
+    repeats = {"Rows at the same settings": _codes(table, varied)} if varied else {}
+    if trial.curved:  # A curve takes up, and is uncertain by, whatever neighbours share.
+        has_repeats = any(codes.max() < 0.9 * len(codes) for codes in repeats.values())
+        if not has_repeats or len(scores := trial.curved.own_misses()) != len(table):
+            return None
+        return find_sharing(design, scores.clip(*np.quantile(scores, [0.02, 0.98])), repeats, False)
+    names = [n for n in table.columns if n not in table.units or (n in varied and len(varied) > 1)]
+    clusters = repeats | {f"Rows with the same {name}": _codes(table, [name]) for name in names}
+
+    def shapes() -> Iterator[np.ndarray]:
+        yield line.adjust(line.places)
+        yield from map(line.adjust, bases_of(line.places))
+
+    in_sequence = not _sorted_by_response(problem, table, line.places)
+    found = find_sharing(design, misses, clusters, in_sequence, shapes, trial.presumed)
+    if found and (levels := len(problem.coords.get("group", ()))):  # Each takes up a row.
+        return replace(found, weight=min(found.weight + levels / len(table), 1.0))
+    return found
+
+
+def _codes(table: Table, names: list[str]) -> np.ndarray:
+    """Number the rows, so that those alike in some columns have one number."""
+    codes = np.zeros(len(table), int)
+    for name in names:
+        own = pd.factorize(table[name], use_na_sentinel=False)[0]
+        codes = pd.factorize(codes * (own.max() + 1) + own)[0]
+    return codes
+
+
+def _sorted_by_response(problem: Regression, table: Table, places: np.ndarray) -> bool:
+    """Return whether the rows were sorted by the response, or by a column worked out from it."""
+    names = [problem.response, *(n for n in table.numeric if n not in problem.mean.columns)]
+    columns = [table.si(name) for name in dict.fromkeys(names) if not table.units[name].fault]
+    keys = np.column_stack([np.log(c) if c.min() > 0 else c for c in columns])
+    basis = span(np.column_stack([np.ones(len(keys)), places]))
+    left = keys - basis @ (basis.T @ keys)
+    return any(
+        (own @ left[:, 0]) ** 2 > 0.99 * (own @ own) * (left[:, 0] @ left[:, 0])
+        and is_sorted(key, key - own)
+        for key, own in zip(keys.T, left.T, strict=True)
+    )

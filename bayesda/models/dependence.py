@@ -1,0 +1,195 @@
+"""How many independent rows some rows are worth, where they share errors.
+
+Rows may share an error with their neighbours in the table, or with the others of a cluster. A
+rotation makes the misses independent in each case, with variances ``1 + ratio * gain``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.fft import dct
+from scipy.special import bdtr, logsumexp, softmax
+
+from bayesda.errors import BayesdaError
+from bayesda.models.bend import span
+from bayesda.models.noise import NOISE_FLOOR
+from bayesda.models.robust import group_means
+
+IN_SEQUENCE = "Rows that follow one another"
+_RATIOS = np.geomspace(0.05, 1e4, 20)  # Of the shared variance to each row's own.
+_CLEAR = 1.0  # The log Bayes factor that shows sharing.
+_SHAPE_COST = 3.0  # What each set of a bend's functions must gain, in nats.
+_GRAIN = 0.02
+_LEAST_DF, _LEAST_ROWS = 2.5, 8
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Which rows share errors, and the part of an independent row that each then counts as."""
+
+    rows: str
+    weight: float
+    is_bent: bool
+    """Whether the law bends as well."""
+
+    def sentence(self, count: int) -> str:
+        """Say what follows for so many rows."""
+        return (
+            f"{self.rows} share errors, so the {count} rows count as {self.weight * count:.0f} "
+            "independent ones, and the intervals are wider for it."
+        )
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    """A way to share errors: within the clusters of `index`, or else along the table."""
+
+    rows: str
+    index: np.ndarray | None = None
+
+    def rotate(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the coordinates that hold shared errors, their classes, and each class's gains."""
+        if self.index is not None:
+            counts = np.bincount(self.index)
+            sizes, classes = np.unique(counts, return_inverse=True)
+            means = group_means(columns, self.index, len(counts))
+            return means * np.sqrt(counts)[:, None], classes, sizes[None]
+        # The cosine transform nearly diagonalises a first-order autoregression.
+        rows = len(columns)
+        bands = np.round(8 * np.log1p(np.arange(rows)))
+        _, first, classes, counts = np.unique(bands, True, True, True)
+        angles = np.pi * (first + (counts - 1) / 2) / rows
+        rho = 1 - np.geomspace(0.7, 1 / rows, 8)[:, None]
+        gains = (1 - rho**2) / (1 - 2 * rho * np.cos(angles) + rho**2)
+        return dct(columns, axis=0, norm="ortho"), classes, gains
+
+    def weigh(self, known: np.ndarray, misses: np.ndarray, width: int) -> tuple[float, float]:
+        """Return the misses' log evidence, and the greatest variance along the law's columns.
+
+        `known` is an orthonormal basis of all that was fitted, with the law's `width` first.
+        """
+        rotated, classes, gains = self.rotate(np.column_stack([known, misses]))
+        squares = np.bincount(classes, rotated[:, -1] ** 2)
+        df = np.bincount(classes, 1 - np.sum(rotated[:, :-1] ** 2, axis=1))
+        if df.sum() < 1.9:  # One contrast between clusters is a bend.
+            return -np.inf, 0.0
+        heights, variances = _grid(misses, len(misses) - known.shape[1], squares, df, gains)
+        likely = np.exp(softmax(heights) @ np.log(variances))
+        law = rotated[:, :width] * np.sqrt(likely[classes])[:, None]
+        evidence = logsumexp(heights) - np.log(len(heights))
+        return float(evidence), float(np.linalg.eigvalsh(law.T @ law).max())
+
+
+def _grid(
+    misses: np.ndarray, spare: int, squares: np.ndarray, df: np.ndarray, gains: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the restricted log likelihood, and each class's variance, for every ratio and gains.
+
+    The classes hold `squares` of the misses' sum of squares, and `df` of their `spare` degrees.
+    """
+    factors = 1 + np.vstack(_RATIOS[:, None, None] * gains)
+    rest = max(misses @ misses - squares.sum(), 0)
+    own = (rest + (1 / factors) @ squares) / spare + NOISE_FLOOR**2
+    return -(np.log(factors) @ df + spare * np.log(own)) / 2, own[:, None] * factors
+
+
+def _independent(misses: np.ndarray, spare: int) -> float:
+    """Return the restricted log likelihood of independent misses."""
+    return float(-spare / 2 * np.log(misses @ misses / spare + NOISE_FLOOR**2))
+
+
+def _bent(
+    known: np.ndarray, misses: np.ndarray, shapes: Iterable[np.ndarray], pattern: _Pattern
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Add each shape that helps, unless it passes through every one of the pattern's clusters.
+
+    Yields the basis, the misses left, and the shapes' log evidence, at first without any shape.
+    """
+    yield known, misses, (evidence := 0.0)
+    for shape in shapes:
+        spare = len(misses) - known.shape[1]
+        added, sizes, _ = np.linalg.svd(shape - known @ (known.T @ shape), full_matrices=False)
+        sizes = sizes[sizes > 1e-7 * np.linalg.norm(shape)]
+        if not 0 < 3 * len(sizes) <= spare:
+            continue
+        along = misses @ (added := added[:, : len(sizes)])
+        gains = (sizes / sizes[0]) ** np.arange(3)[:, None]  # Wigglier functions count for less.
+        height = _grid(misses, spare, along**2, np.ones(len(sizes)), gains)[0].max() - _SHAPE_COST
+        wider = np.hstack([known, added])
+        if height > _independent(misses, spare) and pattern.weigh(wider, misses, 1)[1]:
+            known, misses = wider, misses - added @ along
+            evidence += height - _independent(misses, spare - len(sizes))
+            yield known, misses, evidence
+
+
+def check_independent(value: Any) -> bool | float | str:
+    """Validate the `independent` option."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if value == "auto" or (isinstance(value, Real) and 0 < float(value) <= 1):
+        return value if isinstance(value, str) else float(value)
+    raise BayesdaError(
+        "independent must be 'auto', True, False, or the part of an independent row that each row "
+        f"counts as, above 0 and up to 1. It is {value!r}."
+    )
+
+
+def is_sorted(values: np.ndarray, expected: np.ndarray) -> bool:
+    """Return whether rows were sorted by some values, in runs or throughout, after the event.
+
+    The values then keep going one way even where their `expected` values do not.
+    """
+    steps = np.diff(values)
+    way = np.sign(np.sign(steps).sum())
+    unexpected = way * steps[(way * np.diff(expected) <= 1e-9 * values.std()) & (steps != 0)]
+    back, total = np.sum(unexpected < 0), len(unexpected)
+    return bool(back < total / 3 and bdtr(back, total, 0.5) < 0.01)
+
+
+def find_sharing(
+    design: np.ndarray,
+    target: np.ndarray,
+    clusters: Mapping[str, np.ndarray],
+    in_sequence: bool,
+    shapes: Callable[[], Iterable[np.ndarray]] = tuple,
+    presumed: bool = False,
+) -> Sharing | None:
+    """Return how a regression's rows share errors, if they clearly do or are `presumed` to.
+
+    `clusters` number each row's cluster, by a phrase for such rows. `shapes` are functions by
+    which the law may bend: what they explain better is no shared error.
+    """
+    law = span(design) if design.any() else np.full((len(target), 1), len(target) ** -0.5)
+    (rows, width), misses = law.shape, target - law @ (target @ law)
+    # Pasted rows have no errors of their own, and a smooth bend is never fitted to the last digit.
+    grain = _GRAIN * misses.std() * np.random.default_rng(0).standard_normal(rows)
+    misses += grain - law @ (grain @ law)
+    patterns: Sequence[_Pattern] = [
+        *(_Pattern(name, index) for name, index in clusters.items() if index.max() + 1 < rows),
+        *([_Pattern(IN_SEQUENCE)] if in_sequence and rows >= _LEAST_ROWS else []),
+    ]
+    if not patterns or rows <= width + _LEAST_DF:
+        return None
+    needed = -np.inf if presumed else _CLEAR + 1.5 * _LEAST_ROWS / rows + np.log(len(patterns))
+    alone, found = _independent(misses, rows - width), []
+    for pattern in patterns:
+        if pattern.weigh(law, misses, width)[0] <= alone + needed:
+            continue
+        shared, apart = [], []
+        for known, left, cost in _bent(law, misses, shapes(), pattern):
+            evidence, variance = pattern.weigh(known, left, width)
+            shared.append((evidence + cost, variance, pattern.rows, bool(shared)))
+            apart.append(_independent(left, rows - known.shape[1]) + cost)
+        if max(shared)[0] > max(apart) + needed:
+            found.append(max(shared))
+    if not found:
+        return None
+    _, variance, phrase, is_bent = max(found)
+    # With this many degrees of freedom, the weighted fit's intervals have that variance.
+    weight = (width + max(misses @ misses / variance, _LEAST_DF)) / rows
+    return Sharing(phrase, float(weight), is_bent) if weight < 0.9 else None
