@@ -51,6 +51,7 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         upper=arguments.upper,
         rounding=arguments.rounding,
         censored=arguments.censored,
+        independent=values.ANSWERS[arguments.independent],
         **{name: getattr(arguments, name) for name in _LIMITS},
         **sampling(arguments),
     )

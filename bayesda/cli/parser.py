@@ -225,6 +225,7 @@ def _distribution(parser: ArgumentParser) -> None:
     add.one("--column", "NAME", "the column (default: the only numeric one)")
     add.names("--families", "the families to try (default: all that suit the data)")
     _criterion(add)
+    _independent(add)
     supports = ("auto", "real", "positive", "fraction", "counts")
     add.one("--support", supports, "the range of the values", default="auto")
     add.one("--upper", "COLUMN", "upper ends: each value lies between --column and this")

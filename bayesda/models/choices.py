@@ -20,7 +20,7 @@ from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.effects.group_exponents import GroupExponents
 from bayesda.models.noise import NOISE_FLOOR
 from bayesda.models.regression import Linear, Regression
-from bayesda.models.robust import bulk_misses
+from bayesda.models.robust import bulk_misses, gross_rows
 from bayesda.models.transform import boxcox
 
 _MOST_IN_ORDER = 50_000
@@ -28,7 +28,7 @@ _FAR = 4.5  # In sizes of the miss that 70% are within.
 _UNLIKELY = 0.01
 _POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
 _CLEAR, _AS_GOOD = 4.0, 1.0  # In nats.
-_NU = 8.0
+_NU, _ROWS_A_PARAMETER = 8.0, 4
 _SCALE_NOTES = {
     "linear": "The noise was taken as additive, because it does not grow with the response.",
     "boxcox": "The noise's scale is inferred, because it is neither relative nor additive.",
@@ -60,9 +60,13 @@ def choose(asked: Any, plain: Any, table: Table) -> tuple[Any, list[str]]:
         spec = replace(spec, noise=noise, blunders=spec.blunders or blunders)
         if noise == "student":
             notes.append("Student-t noise was chosen, because the residuals have heavy tails.")
-    if trial.sharing:
-        spec = replace(spec, independent=trial.weight)
-        notes.append(trial.sharing.sentence(len(table)))
+    if sharing := trial.sharing:
+        # A law that is not linear, or heavy tails, need some rows to hold their shape.
+        is_plain = trial.problem.mean.is_linear and spec.noise != "student" and not spec.blunders
+        least = 0 if is_plain else _ROWS_A_PARAMETER * trial.whole.columns.shape[1] / len(table)
+        if (weight := max(sharing.weight, least)) < 1:
+            spec = replace(spec, independent=weight)
+            notes.append(replace(sharing, weight=weight).sentence(len(table)))
     return spec, notes
 
 
@@ -150,11 +154,12 @@ def _exponents_differ(trial: _Trial) -> bool:
 
 def _best_scale(trial: _Trial) -> tuple[str, float]:
     """Return the scale on which the misses are most alike, and its gain over the log in nats."""
-    problem, line = trial.problem, trial.whole  # On another scale, no miss need be gross.
+    problem, line = trial.problem, trial.whole
     y = problem.table.si(problem.response)[line.positions]
     if problem.is_mixture or (y <= 0).any() or len(y) < 2 * line.columns.shape[1] + 6:
         return "log", 0.0
-    some = thinned(len(y), MOST_ROWS)
+    some = np.delete(np.arange(len(y)), gross_rows(line.columns[:, -1]))
+    some = some[thinned(len(some), MOST_ROWS)]
     design, misses = line.columns[some, :-1], line.columns[some, -1]
     logs = np.log(y[some]) - np.log(y[some]).mean()
     squares = np.minimum(misses**2, 9 * misses.var())
@@ -184,8 +189,13 @@ def _best_scale(trial: _Trial) -> tuple[str, float]:
     # A law that bends has misses of its own making, and they say nothing of the noise.
     _, columns, level = fitted(_POWERS[best])
     stretch = np.exp(_POWERS[best] * level)[:, None]
-    adjust = line.adjust if len(logs) == len(y) else np.asarray
-    if find_bend(line.places[some], columns, lambda basis: stretch * adjust(basis)).curved:
+
+    def adjust(basis: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(y), basis.shape[1]))
+        whole[some] = basis
+        return stretch * (line.adjust(whole)[some] if len(y) <= MOST_ROWS else basis)
+
+    if find_bend(line.places[some], columns, adjust).curved:
         return "log", 0.0
     return "linear" if coarse[1.0] > heights[best] - _AS_GOOD else "boxcox", gain
 
@@ -221,9 +231,8 @@ def _sharing(trial: _Trial) -> Sharing | None:
 
     in_sequence = not _sorted_by_response(problem, table, line.places)
     found = find_sharing(design, misses, clusters, in_sequence, shapes, trial.presumed)
-    if found and (levels := len(problem.coords.get("group", ()))):  # Each takes up a row.
-        return replace(found, weight=min(found.weight + levels / len(table), 1.0))
-    return found
+    levels = len(problem.coords.get("group", ()))  # Each takes up a row.
+    return found and replace(found, weight=min(found.weight + levels / len(table), 1))
 
 
 def _codes(table: Table, names: list[str]) -> np.ndarray:

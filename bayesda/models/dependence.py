@@ -7,16 +7,17 @@ rotation makes the misses independent in each case, with variances ``1 + ratio *
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.fft import dct
-from scipy.special import bdtr, logsumexp, softmax
+from scipy.special import bdtr, logsumexp, ndtri, softmax
 
 from bayesda.errors import BayesdaError
-from bayesda.models.bend import span
+from bayesda.models.bend import bases_of, span
 from bayesda.models.noise import NOISE_FLOOR
 from bayesda.models.robust import group_means
 
@@ -24,8 +25,8 @@ IN_SEQUENCE = "Rows that follow one another"
 _RATIOS = np.geomspace(0.05, 1e4, 20)  # Of the shared variance to each row's own.
 _CLEAR = 1.0  # The log Bayes factor that shows sharing.
 _SHAPE_COST = 3.0  # What each set of a bend's functions must gain, in nats.
-_GRAIN = 0.02
-_LEAST_DF, _LEAST_ROWS = 2.5, 8
+_GRAIN, _MOST_STEPS = 0.02, 4
+_LEAST_DF, _LEAST_ROWS = 3.0, 8
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,11 @@ def check_independent(value: Any) -> bool | float | str:
     )
 
 
+def weight_of(independent: Any) -> float:
+    """Return the weight that an `independent` option gives, which is 1 until it is settled."""
+    return 1.0 if independent in (False, "auto") else float(independent)
+
+
 def is_sorted(values: np.ndarray, expected: np.ndarray) -> bool:
     """Return whether rows were sorted by some values, in runs or throughout, after the event.
 
@@ -180,7 +186,8 @@ def find_sharing(
     for pattern in patterns:
         if pattern.weigh(law, misses, width)[0] <= alone + needed:
             continue
-        shared, apart = [], []
+        shared: list[tuple[float, float, str, bool]] = []
+        apart = []
         for known, left, cost in _bent(law, misses, shapes(), pattern):
             evidence, variance = pattern.weigh(known, left, width)
             shared.append((evidence + cost, variance, pattern.rows, bool(shared)))
@@ -193,3 +200,29 @@ def find_sharing(
     # With this many degrees of freedom, the weighted fit's intervals have that variance.
     weight = (width + max(misses @ misses / variance, _LEAST_DF)) / rows
     return Sharing(phrase, float(weight), is_bent) if weight < 0.9 else None
+
+
+def series_sharing(values: np.ndarray, least: float, presumed: bool) -> Sharing | None:
+    """Return how a column's values follow one another, each counting as `least` or more.
+
+    A trend or a few steps come of sorting the rows, or of listing populations in turn.
+    """
+    if least >= 1 or is_sorted(values, 0 * values):
+        return None
+    scores, place = (
+        ndtri((pd.Series(values).rank().to_numpy() - 0.5) / len(values)),
+        np.linspace(-1, 1, len(values)),
+    )
+
+    def shapes() -> Iterator[np.ndarray]:
+        cuts = np.zeros(len(values), int)
+        for _ in range(_MOST_STEPS):  # Cut where the sums of what is left stray furthest.
+            sums = np.cumsum(scores - group_means(scores, cuts, cuts[-1] + 1)[cuts])
+            after = np.arange(len(values)) > np.abs(sums).argmax()
+            cuts += after & ~after[0]
+        yield np.eye(cuts[-1] + 1)[cuts]
+        yield place[:, None]
+        yield from bases_of(place[:, None])
+
+    found = find_sharing(np.ones((len(values), 1)), scores, {}, True, shapes, presumed)
+    return found and replace(found, weight=max(found.weight, least))

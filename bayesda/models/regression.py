@@ -20,6 +20,7 @@ from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem, Trend
 from bayesda.graph.target import Target
 from bayesda.models.bend import MOST_ROWS, Bend, find_bend, in_company
+from bayesda.models.dependence import weight_of
 from bayesda.models.gaussian import gaussian_form
 from bayesda.models.noise import flatten
 from bayesda.models.parts import Effect, Mean, Part, Scope
@@ -56,7 +57,7 @@ class Regression(Problem):
         for option, setting in effects.items():
             self.effects[option] = Effect.kinds[option](setting, mean, dict(self.effects))
         self.parts: list[Part] = [mean, *self.effects.values(), self.scatter]
-        self.weight = 1.0 if spec.independent in (False, "auto") else float(spec.independent)
+        self.weight = weight_of(spec.independent)
         self.whole = self  # After `take`, still the problem with all the rows.
         self._given_inputs = inputs
 

@@ -170,9 +170,13 @@ def rank(
     with warnings.catch_warnings(action="ignore"):  # Of ties, which are reported below.
         method = "stacking" if weights is None else "pseudo-BMA"
         table = arviz_stats.compare(shifted, method=method, round_to="none")
+    table.loc[np.isneginf(table["elpd"]), "elpd_diff"] = -np.inf
     if weights is not None:
         table["weight"] = pd.Series(weights)
-    close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0)
+    # Rows that share errors under the best model count as fewer in every difference.
+    worth = own.get(table.index[0], first).problem.weight if by is None else 1.0
+    table["dse"] /= np.sqrt(worth)
+    close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0 / worth)
     tied = tuple(table.index[close & np.isfinite(table["elpd_diff"])].tolist())
     best = tied[0] if complexity is None else min(tied, key=complexity.__getitem__)
     notes = tuple(f"{name} did not converge." for name, fit in own.items() if not fit.converged)
@@ -194,7 +198,7 @@ def _score(name: Any, fit: Fit | xr.DataTree, first: Fit, criterion: str, by: st
     else:
         score, change = _score_draws(name, fit, first, criterion)
     pointwise = score.elpd_i + change
-    spread = float(np.sqrt(pointwise.size * pointwise.var(ddof=1)))
+    spread = float(score.se * pointwise.std() / score.elpd_i.std())
     return replace(score, elpd=float(pointwise.sum()), se=spread, elpd_i=pointwise)
 
 

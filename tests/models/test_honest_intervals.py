@@ -1,11 +1,14 @@
 """The automatic choices: on simulated rows, and against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import signal, stats
 
 import bayesda as bd
+from bayesda.studies.compare import rank
 
 X = np.geomspace(1, 30, 60)
 SIX = np.repeat(np.geomspace(1, 30, 6), 10)
@@ -163,3 +166,65 @@ def test_an_error_column_weighs_the_rows_despite_its_gaps():
 def test_a_dot_takes_a_flag():
     data = rows(X, np.random.default_rng(0).normal(0, 0.1, 60), wet=np.arange(60) % 2)
     assert "wet" in settled(data, bd.BoxCox("y ~ .")).formula
+
+
+def pendulum(length, errors, recorded=1.0):
+    period = 2 * np.pi * np.sqrt(length / 9.81) * np.exp(errors)
+    return bd.read({"T [s]": period, "L [m]": length * recorded}, constants={"g": "9.81 m/s^2"})
+
+
+def test_shared_errors_do_not_make_a_violation():
+    lengths = np.repeat(np.linspace(0.5, 1.5, 5), 12)
+    tables = [pendulum(lengths, repeats(rng, 5, 12)) for rng in generators(10)]
+    checks = [bd.check_dimensions(bd.PowerLaw("T"), table, random_seed=1) for table in tables]
+    assert sum(check.verdict == "violated" for check in checks) <= 1
+
+
+def test_an_undeclared_error_is_named_only_where_the_scatter_allows_it():
+    rng = np.random.default_rng(0)
+    length, errors = rng.uniform(0.7, 1.3, 200), rng.normal(0, 0.01, 200)
+    noisy = pendulum(length, errors, rng.normal(1, 0.1, 200))
+    check = bd.check_dimensions(bd.PowerLaw("T"), noisy, random_seed=1)
+    assert check.verdict == "inconclusive" and "% in L would explain" in check.finding()
+    assert check.errors == pytest.approx({"L": 0.1}, abs=0.02)
+    flattened = pendulum(length, errors - 0.12 * np.log(length))
+    assert bd.check_dimensions(bd.PowerLaw("T"), flattened, random_seed=1).verdict == "violated"
+
+
+def test_a_constraint_that_is_clearly_missed_is_never_consistent():
+    for rng in generators(8):
+        length = rng.uniform(0.5, 1.5, 30)
+        table = pendulum(length, rng.normal(0, 0.07, 30) + 0.16 * np.log(length))
+        check = bd.check_dimensions(bd.PowerLaw("T"), table, random_seed=1)
+        if check.likelihood_ratio.p_value < 0.01:
+            assert check.verdict != "consistent" and check.fit is check.fits["free"]
+
+
+def test_a_junk_predictor_does_not_win_on_repeats():
+    wins = 0
+    for rng in generators(8):
+        junk = np.repeat(rng.lognormal(0, 1, 12), 5)
+        data = rows(np.repeat(X[::5], 5), repeats(rng, 12, 5), junk=junk)
+        fits = {
+            len(p): bd.fit(bd.PowerLaw("y", p), data, random_seed=1) for p in (["x"], ["x", "junk"])
+        }
+        wins += 1 not in bd.compare(fits).tied
+    assert wins <= 1
+
+
+def test_a_model_that_rules_a_row_out_comes_last():
+    fit = bd.fit(LAW, rows(X, np.random.default_rng(0).normal(0, 0.05, 60)), random_seed=1)
+    good = fit.loo()
+    bad = replace(good, elpd=-np.inf, elpd_i=good.elpd_i.where(good.elpd_i.row > 0, -np.inf))
+    found = rank({"bad": fit, "good": fit}, scores={"bad": bad, "good": good})
+    assert (list(found.table.index), found.tied) == (["good", "bad"], ("good",))
+    assert found.table["weight"].tolist() == pytest.approx([1, 0], abs=0.01)
+
+
+def test_a_series_counts_as_fewer_values_but_a_sorted_column_does_not(trees):
+    rng, model = np.random.default_rng(0), bd.Distribution("y", "normal")
+    fit = bd.fit(model, {"y": drift(rng, 2000, 0.9, 1.0)}, random_seed=1)
+    assert fit.variables["mu"].std() == pytest.approx(np.sqrt(19 / 2000), rel=0.3)
+    values = np.r_[rng.normal(0, 1, 300), rng.normal(5, 1, 200)]
+    for column in (values, np.sort(values), rng.permutation(values), trees["volume"]):
+        assert settled({"y": column}, model).independent is True

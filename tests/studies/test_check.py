@@ -210,7 +210,7 @@ def test_the_ellipsoid_test_matches_geometry():
 def test_shared_errors_raise_no_alarm(simulations):
     runs = [simulations.drag(rng, "six groups") for rng in np.random.default_rng(0).spawn(12)]
     grouped = [check(model, data) for model, data in runs]
-    naive = [check(bd.PowerLaw("F", noise="normal"), data) for _, data in runs]
+    naive = [check(bd.PowerLaw("F", noise="normal", independent=True), data) for _, data in runs]
     assert not any(result.verdict == "violated" for result in grouped)
     assert min(result.likelihood_ratio.p_value for result in grouped) > 0.001
     assert sum(result.likelihood_ratio.p_value < 0.01 for result in naive) >= 6

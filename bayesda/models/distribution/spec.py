@@ -14,6 +14,7 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.arrays import Arrays
 from bayesda.models import options
 from bayesda.models.base import ModelSpec
+from bayesda.models.dependence import check_independent, series_sharing, weight_of
 from bayesda.models.distribution.catalogue import PILES
 from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.register import family_named
@@ -22,12 +23,12 @@ from bayesda.models.priors import PriorMap, check_priors
 from bayesda.models.recording import Limit, Recording, limit, record
 
 _LIMITS = ("censored_below", "censored_above", "truncated_below", "truncated_above", "threshold")
-_LEAST_VALUES = 3
+_LEAST_VALUES, _LEAST_INDEPENDENT = 3, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution(ModelSpec):
-    """Independent values of one column, from a named family.
+    """The values of one column, from a named family.
 
     An exact value contributes its density. A rounded one contributes ``F(y + h/2) - F(y - h/2)``
     over the step ``h``, and a censored one the probability of its side of the limit. Truncation
@@ -61,6 +62,8 @@ class Distribution(ModelSpec):
     threshold
         Fit the tail above this value, and only count the rest. The families
         ``"generalised_pareto"`` and ``"exponential_tail"`` need one.
+    independent
+        As for `PowerLaw`: by default, values that clearly follow one another count as fewer.
 
     Steps and limits are numbers in the column's unit, or quantities such as ``"25 ms"``. A limit
     of censoring or truncation that differs by row is the name of its column.
@@ -86,12 +89,14 @@ class Distribution(ModelSpec):
     truncated_below: Limit = None
     truncated_above: Limit = None
     threshold: Limit = None
+    independent: bool | float | str = "auto"
 
     def __post_init__(self) -> None:
         options.name("column", self.column)
         family = family_named(self.family)
         self._store(priors=check_priors(self.priors, dict.fromkeys([*family.free, *PILES])))
         self._store(**{name: _plain(name, getattr(self, name)) for name in _LIMITS})
+        self._store(independent=check_independent(self.independent))
         for option in ("censored", "upper"):
             if getattr(self, option) is not None:
                 options.name(option, getattr(self, option))
@@ -168,13 +173,27 @@ class Distribution(ModelSpec):
         """Bind the model to a sample made with the same options, writing in what was found."""
         support = None if sample.support == self.own_support else sample.support
         settled = replace(self, rounding=sample.step or None, support=support)
-        return DistributionProblem(settled, family_named(self.family), self.priors, sample, inputs)
+        problem = DistributionProblem(
+            settled, family_named(self.family), self.priors, sample, inputs
+        )
+        problem.weight = weight_of(self.independent)
+        return problem
+
+    def weighed(self, sample: Sample) -> tuple[Self, list[str]]:
+        """Return the model with `independent` settled, and a note if rows count for less."""
+        if self.independent not in ("auto", False):
+            return self, []
+        least = _LEAST_INDEPENDENT / (np.sum(sample.sides == 0) or len(sample.points))
+        if sharing := series_sharing(sample.points, least, presumed=not self.independent):
+            return replace(self, independent=sharing.weight), [sharing.sentence(len(sample.points))]
+        return replace(self, independent=True), []
 
     def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
-        problem = self.on(self.sample(table))
+        spec, notes = self.weighed(sample := self.sample(table))
+        problem = spec.on(sample)
         if reason := problem.ruled_out():
             raise BayesdaError(f"The family {self.family!r} is ruled out. {reason} Choose another.")
-        return cast(Self, problem.spec), problem.table, []
+        return cast(Self, problem.spec), problem.table, notes
 
     def bind(self, table: Table, inputs: Arrays | None = None) -> DistributionProblem:
         piles = None

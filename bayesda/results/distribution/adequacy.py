@@ -124,6 +124,9 @@ def check(fit: Posterior) -> Adequacy:
             seen, survival, np.clip(block, _LEAST, 1 - 1e-16), strict=True
         ):
             counts += np.bincount(np.searchsorted(-own[1:-1], -above), minlength=len(counts))
+    if problem.weight < 1:  # Values that follow one another stray further from their chances.
+        drawn_in = size * chances + np.sqrt(problem.weight) * (seen - size * chances)
+        seen = np.diff(np.cumsum(drawn_in, axis=1).round().clip(0, size).astype(int), prepend=0)
     simulated = rng.multinomial(size, chances / chances.sum(axis=1, keepdims=True))
     observed, expected = (_discrepancies(c, survival, size) for c in (seen, simulated))
     table = pd.DataFrame(

@@ -14,6 +14,7 @@ from bayesda.graph.target import Target
 from bayesda.inference.sampling import sample
 from bayesda.models.means.power_terms import PowerTerms, Terms
 from bayesda.models.robust import robust_fit
+from bayesda.results.law.attenuation import explaining_errors
 from bayesda.results.law.linearised import Linearised, allowing_for_curve
 from bayesda.results.law.offset import ALARM, Offset, constraints, gaps_of, tolerated
 from bayesda.results.law.terms import law_of, term_draws
@@ -43,9 +44,14 @@ class Verdict:
             if offset.misses(tolerated(law, self.terms[j]), ALARM / len(self.offsets))
         ]
         self.doubt: str | None = None
-        """What made an apparent verdict inconclusive: ``"sampler"``."""
+        """What left the verdict inconclusive: ``"sampler"``, ``"errors"`` or ``"missed"``."""
+        self.errors: dict[str, float] = {}
+        """Undeclared relative errors of predictors that would explain the miss."""
         if self.testable and not short and not free().converged:
             self.doubt = "sampler"
+        elif far and not short and law.count == 1 and not self.beside_curve:
+            self.errors = explaining_errors(free(), self.terms[0], self.offsets[0])
+            self.doubt = "errors" if self.errors else None
         self.violated = [] if self.doubt else sorted({*short, *far})
         """The terms that break the constraint."""
         if self.violated:

@@ -74,7 +74,7 @@ def fit_checked(
             first = attempt(model)
     except BayesdaError:  # If the constraint is not the cause, the free fit fails too.
         first = None
-    if first is None or (first.check and first.check.verdict == "violated"):
+    if first is None or (first.check and first.check.is_missed):
         return attempt(replace(model, constraint="free"))
     for warning in said:
         warnings.warn(warning.message, stacklevel=1)

@@ -14,7 +14,7 @@ from bayesda.models.bend import Bend
 from bayesda.models.means.exponents import WIDE
 from bayesda.results.fit import Fit
 from bayesda.results.law.linearised import LikelihoodRatio, likelihood_ratio, wald
-from bayesda.results.law.offset import constraints
+from bayesda.results.law.offset import constraints, tolerated
 from bayesda.results.law.verdict import Verdict
 from bayesda.studies.check.missing import rank_missing
 from bayesda.studies.check.variants import Fits
@@ -31,6 +31,12 @@ class Findings(Verdict):
         if any(term.tested.size for term in constraints(self.law)):
             fits.make(["free", "hard"], executor)
         super().__init__(self.law, partial(fits.__getitem__, "free"))
+        beyond = any(
+            np.linalg.norm(np.linalg.solve(tolerated(self.law, self.terms[j]), offset.mean)) > 2
+            for j, offset in self.offsets.items()
+        )
+        if beyond and not (self.violated or self.doubt) and self.rejected:
+            self.verdict, self.doubt = "inconclusive", "missed"
         self.missing = rank_missing(self, fits)
 
     @property
@@ -38,10 +44,15 @@ class Findings(Verdict):
         return bool(self.testable) and "hard" in self.fits
 
     @property
+    def is_missed(self) -> bool:
+        """Whether the data clearly miss the constraint, be the cause what it may."""
+        return self.verdict == "violated" or self.doubt in ("errors", "missed")
+
+    @property
     def fit(self) -> Fit:
-        """The fit to lead with: the free one if violated, else under the model's own constraint."""
+        """The fit to lead with: free if the constraint `is_missed`, else the model's own."""
         own = self.fits.variants.model.constraint
-        return self.fits["free" if self.verdict == "violated" or own not in self.fits else own]
+        return self.fits["free" if self.is_missed or own not in self.fits else own]
 
     @cached_property
     def gap(self) -> pd.DataFrame:
@@ -120,7 +131,7 @@ class Findings(Verdict):
         if "hard" not in self.fits:
             return None
         freedom: dict[Hashable, float] = {name: i for i, name in enumerate(self.fits)}
-        ranked = rank(self.fits, complexity=None if self.verdict == "violated" else freedom)
+        ranked = rank(self.fits, complexity=None if self.is_missed else freedom)
         if self.log_bayes_factor is None or self.beside_curve:
             return ranked
         factors = [self._log_bayes_factor(name) for name in ranked.table.index]

@@ -51,6 +51,17 @@ def finding(check: Findings) -> str:
         )
     if check.doubt == "sampler":
         return f"{start}, as the free fit did not converge; a simpler model may settle it."
+    if check.doubt == "errors":
+        named = " and ".join(f"{error:.0%} in {name}" for name, error in check.errors.items())
+        return (
+            f"{start}, as the free exponents miss the units by {check.offset[0]:.2g}, but an error "
+            f"of about {named} would explain that. If there is one, give it in `errors`."
+        )
+    if check.doubt == "missed":
+        return (
+            f"{start}, as the data reject the exact constraint, and miss it by about "
+            f"{check.offset[0]:.2g}, yet may lie within the tolerance; more rows would tell."
+        )
     tested, bound = _count(check.testable, "testable constraint"), f"{check.offset[1]:.2g}"
     if check.beside_curve:
         tested += ", allowing for a curve in the Pi groups"
@@ -141,13 +152,6 @@ def _advice(check: Findings, command_line: bool) -> list[str]:
     used = (problem.response, *check.law.features, *(problem.spec.errors or {}).values())
     if unused := [n for n, u in table.units.items() if u.dimension in wanted and n not in used]:
         lines.append(f"Already in the data with such a dimension, but unused: {', '.join(unused)}.")
-    labels = [n for n in table.columns if n not in table.units and n not in problem.spec.groups]
-    if labels := [n for n in labels if 1 < len(set(table.labels(n))) <= len(table) / 2]:
-        option = f"--group {labels[0]}" if command_line else f"group={labels[0]!r}"
-        lines.append(
-            f"Errors shared by the rows of one {' or '.join(labels)} can fake a violation. "
-            f"Check again with {option}."
-        )
     return lines
 
 

@@ -58,6 +58,7 @@ def select_distribution(
     truncated_below: Limit = None,
     truncated_above: Limit = None,
     threshold: Limit = None,
+    independent: bool | float | str = "auto",
     sampler: str = "population",
     draws: int = 1000,
     chains: int = 4,
@@ -95,6 +96,8 @@ def select_distribution(
         How the values were recorded; see `Distribution`.
     threshold
         Fit only the tail above this value.
+    independent
+        By default, values that clearly follow one another count as fewer. True turns that off.
     sampler, draws, chains
         As for `fit`. The default sampler compiles nothing.
     random_seed
@@ -131,9 +134,11 @@ def select_distribution(
         truncated_below=truncated_below,
         truncated_above=truncated_above,
         threshold=threshold,
+        independent=independent,
     )
     named = {family_named(name).support for name in names or ()}
     sample = common.sample(read(data), sorted(named & {"counts", "fraction"}))
+    common, shared = common.weighed(sample)
     unsuited = dict.fromkeys(names, "") if names else default_families(sample)
     rng, names = generator(random_seed), tuple(unsuited)
     if not isinstance(priors := priors or {}, Mapping) or set(priors) - set(names):
@@ -147,6 +152,8 @@ def select_distribution(
         own = model.own_support == sample.support
         models[name] = replace(model, support=None) if own else model
     problems = {name: model.on(sample) for name, model in models.items()}
+    for problem in problems.values():
+        problem.notes = tuple(shared)
     excluded = {
         name: reason for name, p in problems.items() if (reason := p.ruled_out() or unsuited[name])
     }
@@ -172,18 +179,17 @@ def select_distribution(
             raise BayesdaError(f"None of the families could be fitted. {reasons}")
         notes = _refit_contenders(fits, scores) if criterion == "loo" else []
         top = max(score.elpd for score in scores.values())
-        close = {name: fits[name] for name in fits if scores[name].elpd > top - _DECISIVE}
+        behind = {name: fits[name].problem.weight * (top - scores[name].elpd) for name in fits}
+        close = {name: fits[name] for name in fits if behind[name] < _DECISIVE}
         weights = dict.fromkeys(fits, 0.0) | _weights(close, scores, sample)
         ranked = rank(fits, criterion, scores=scores, weights=weights)
         slight = _SLIGHT * max(weights.values())
         tied = tuple(
-            name
-            for name in ranked.tied
-            if scores[name].elpd > top - _SMALL_GAP or weights[name] > slight
+            name for name in ranked.tied if behind[name] < _SMALL_GAP or weights[name] > slight
         )
         by_size = sorted(tied, key=lambda name: _complexity(problem_of(fits[name])))
         best = next((name for name in by_size if adequacy_of(fits[name]).adequate), by_size[0])
-    notes = [*recording_notes(sample), *ranked.notes, *notes]
+    notes = [*recording_notes(sample), *shared, *ranked.notes, *notes]
     return DistributionSelection(
         ranked.table, best, fits, ranked.criterion, tied, tuple(notes), excluded
     )
@@ -272,9 +278,9 @@ def _weights(
     fits: Mapping[str, Fit], scores: Mapping[str, Any], sample: Sample
 ) -> dict[str, float]:
     """Stack some fits. Where NUTS has left one without an evidence, their scores stand in."""
-    evidence = [fit.log_evidence for fit in fits.values() if fit.log_evidence is not None]
+    evidence = [log for fit in fits.values() if (log := fit.draws.log_evidence) is not None]
     if len(evidence) < len(fits):
         evidence = [scores[name].elpd for name in fits]
     order = np.lexsort((sample.points, sample.sides))
-    by_row = [scores[name].elpd_i.to_numpy() for name in fits]
+    by_row = [fits[name].problem.weight * scores[name].elpd_i.to_numpy() for name in fits]
     return dict(zip(fits, stack(by_row, evidence, order), strict=True))
