@@ -1,12 +1,13 @@
 """Coverage of the default 95% intervals, and the verdicts, on rows as laboratories make them.
 
-Usage: python benchmarks/honest_intervals.py [--simulations N] [WORD ...]
+Usage: python benchmarks/honest_intervals.py [--simulations N] [PATTERN ...]
 
-Words choose the cases whose names hold them. Unless a case says otherwise, y = 2 x^0.8 on 60 rows,
+Patterns choose the cases by name. Unless a case says otherwise, y = 2 x^0.8 on 60 rows,
 with x from 1 to 30 and 5% noise.
 """
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -184,7 +185,7 @@ def main() -> None:
     quiet()
     kinds = (EXPONENTS, exponent_trial), (PENDULUMS, verdict_trial), (OTHERS, other_trial)
     for cases, trial in kinds:
-        names = [name for name in cases if any(word in name for word in asked.words or [""])]
+        names = [name for name in cases if any(re.search(w, name) for w in asked.words or [""])]
         if names:
             seeds = range(asked.simulations)
             means = ((n, *pd.DataFrame([trial(n, s) for s in seeds]).mean()) for n in names)

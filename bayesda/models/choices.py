@@ -15,7 +15,7 @@ from scipy.special import fdtrc
 from bayesda.data.table import Table
 from bayesda.graph.arrays import thinned
 from bayesda.models.bend import MOST_ROWS, bases_of, find_bend, in_company, span
-from bayesda.models.dependence import Sharing, find_sharing, is_sorted
+from bayesda.models.dependence import Pattern, Sharing, find_sharing, is_sorted
 from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.effects.group_exponents import GroupExponents
 from bayesda.models.noise import NOISE_FLOOR
@@ -216,14 +216,19 @@ def _sharing(trial: _Trial) -> Sharing | None:
     varied = [
         name for name in problem.mean.columns if name != problem.response and table.varies(name)
     ]
-    repeats = {"Rows at the same settings": _codes(table, varied)} if varied else {}
+    repeats = Pattern("Rows at the same settings", settings := _codes(table, varied))
     if trial.curved:  # A curve takes up, and is uncertain by, whatever neighbours share.
-        has_repeats = any(codes.max() < 0.9 * len(codes) for codes in repeats.values())
+        has_repeats = settings.max() < 0.9 * len(settings)
         if not has_repeats or len(scores := trial.curved.own_misses()) != len(table):
             return None
-        return find_sharing(design, scores.clip(*np.quantile(scores, [0.02, 0.98])), repeats, False)
-    names = [n for n in table.columns if n not in table.units or (n in varied and len(varied) > 1)]
-    clusters = repeats | {f"Rows with the same {name}": _codes(table, [name]) for name in names}
+        return find_sharing(
+            design, scores.clip(*np.quantile(scores, [0.02, 0.98])), [repeats], False
+        )
+    clusters = [repeats]
+    for name in table.columns:
+        is_label = name not in varied and _may_be_label(table, name) and name != problem.response
+        if is_label or (name in varied and len(varied) > 1):
+            clusters.append(Pattern(f"Rows with the same {name}", _codes(table, [name]), is_label))
 
     def shapes() -> Iterator[np.ndarray]:
         yield line.adjust(line.places)
@@ -233,6 +238,13 @@ def _sharing(trial: _Trial) -> Sharing | None:
     found = find_sharing(design, misses, clusters, in_sequence, shapes, trial.presumed)
     levels = len(problem.coords.get("group", ()))  # Each takes up a row.
     return found and replace(found, weight=min(found.weight + levels / len(table), 1))
+
+
+def _may_be_label(table: Table, name: str) -> bool:
+    """Return whether a column holds text, or whole numbers with no unit, such as days or flags."""
+    if table[name].dtype == object:
+        return True
+    return not (table.units[name].text or (table[name] % 1).any())
 
 
 def _codes(table: Table, names: list[str]) -> np.ndarray:

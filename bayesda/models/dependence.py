@@ -6,7 +6,7 @@ rotation makes the misses independent in each case, with variances ``1 + ratio *
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -47,11 +47,13 @@ class Sharing:
 
 
 @dataclass(frozen=True)
-class _Pattern:
+class Pattern:
     """A way to share errors: within the clusters of `index`, or else along the table."""
 
     rows: str
     index: np.ndarray | None = None
+    is_label: bool = False
+    """Whether the clusters are none of the law's settings. They then matter by its slopes alone."""
 
     def rotate(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the coordinates that hold shared errors, their classes, and each class's gains."""
@@ -77,13 +79,15 @@ class _Pattern:
         rotated, classes, gains = self.rotate(np.column_stack([known, misses]))
         squares = np.bincount(classes, rotated[:, -1] ** 2)
         df = np.bincount(classes, 1 - np.sum(rotated[:, :-1] ** 2, axis=1))
-        if df.sum() < 1.9:  # One contrast between clusters is a bend.
+        if df.sum() < (0.05 if self.is_label else 1.9):  # One contrast between settings is a bend.
             return -np.inf, 0.0
         heights, variances = _grid(misses, len(misses) - known.shape[1], squares, df, gains)
         likely = np.exp(softmax(heights) @ np.log(variances))
+        if self.is_label:
+            rotated = self.rotate(known - known.mean(axis=0))[0]
         law = rotated[:, :width] * np.sqrt(likely[classes])[:, None]
         evidence = logsumexp(heights) - np.log(len(heights))
-        return float(evidence), float(np.linalg.eigvalsh(law.T @ law).max())
+        return float(evidence), float(np.linalg.eigvalsh(law.T @ law).max()) + NOISE_FLOOR**2
 
 
 def _grid(
@@ -105,7 +109,7 @@ def _independent(misses: np.ndarray, spare: int) -> float:
 
 
 def _bent(
-    known: np.ndarray, misses: np.ndarray, shapes: Iterable[np.ndarray], pattern: _Pattern
+    known: np.ndarray, misses: np.ndarray, shapes: Iterable[np.ndarray], pattern: Pattern
 ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
     """Add each shape that helps, unless it passes through every one of the pattern's clusters.
 
@@ -160,24 +164,23 @@ def is_sorted(values: np.ndarray, expected: np.ndarray) -> bool:
 def find_sharing(
     design: np.ndarray,
     target: np.ndarray,
-    clusters: Mapping[str, np.ndarray],
+    clusters: Sequence[Pattern],
     in_sequence: bool,
     shapes: Callable[[], Iterable[np.ndarray]] = tuple,
     presumed: bool = False,
 ) -> Sharing | None:
     """Return how a regression's rows share errors, if they clearly do or are `presumed` to.
 
-    `clusters` number each row's cluster, by a phrase for such rows. `shapes` are functions by
-    which the law may bend: what they explain better is no shared error.
+    `shapes` are functions by which the law may bend: what they explain better is no shared error.
     """
     law = span(design) if design.any() else np.full((len(target), 1), len(target) ** -0.5)
     (rows, width), misses = law.shape, target - law @ (target @ law)
     # Pasted rows have no errors of their own, and a smooth bend is never fitted to the last digit.
     grain = _GRAIN * misses.std() * np.random.default_rng(0).standard_normal(rows)
     misses += grain - law @ (grain @ law)
-    patterns: Sequence[_Pattern] = [
-        *(_Pattern(name, index) for name, index in clusters.items() if index.max() + 1 < rows),
-        *([_Pattern(IN_SEQUENCE)] if in_sequence and rows >= _LEAST_ROWS else []),
+    patterns: Sequence[Pattern] = [
+        *(each for each in clusters if each.index is not None and 1 < each.index.max() + 1 < rows),
+        *([Pattern(IN_SEQUENCE)] if in_sequence and rows >= _LEAST_ROWS else []),
     ]
     if not patterns or rows <= width + _LEAST_DF:
         return None
@@ -224,5 +227,5 @@ def series_sharing(values: np.ndarray, least: float, presumed: bool) -> Sharing 
         yield place[:, None]
         yield from bases_of(place[:, None])
 
-    found = find_sharing(np.ones((len(values), 1)), scores, {}, True, shapes, presumed)
+    found = find_sharing(np.ones((len(values), 1)), scores, [], True, shapes, presumed)
     return found and replace(found, weight=max(found.weight, least))

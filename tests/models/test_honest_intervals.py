@@ -66,6 +66,14 @@ def test_independent_rows_are_left_alone_however_they_are_sorted(x, by):
     assert sum(s.independent < 1 or s.noise_scale != "log" for s in specs) <= 2
 
 
+def test_a_label_counts_only_where_it_could_tilt_the_law():
+    rng = np.random.default_rng(0)
+    x, noise = np.repeat(rng.permutation(X[::2]), 2), rng.normal(0, 0.02, 60)
+    for upper, is_fewer in ((x > 8, True), (np.arange(60) % 2 == 0, False)):
+        data = rows(x, noise + 0.15 * upper, meter=np.where(upper, "high", "low"))
+        assert (settled(data).independent < 0.5) == is_fewer
+
+
 def test_a_bend_is_neither_shared_errors_nor_another_scale():
     bend = np.logaddexp(0, 2 * np.log(X / 8))
     specs = [settled(rows(X, bend + rng.normal(0, 0.02, 60))) for rng in generators(10)]
