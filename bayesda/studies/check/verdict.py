@@ -31,6 +31,8 @@ class DimensionCheck(Findings):
     offset : tuple of float, or None
         The median and the 95% upper bound of the distance from the free exponents to the nearest
         that the units allow. For several terms, the largest distance.
+    errors : dict
+        Undeclared relative errors of predictors that would explain a miss; usually empty.
     missing : DataFrame
         Empty unless violated. One row per candidate ``dimension``, likeliest first: its ``name``
         (or names), its ``power`` in the law and its ``probability``. ``value``, in the SI ``unit``,
@@ -109,6 +111,8 @@ def check_dimensions(
     ``violated`` if the response's dimension is out of reach, or if δ's 99% credible ellipsoid
     misses the ball of radius ``model.tolerance``. Otherwise it is ``consistent`` if δ is shorter
     than 1/2 with probability 0.95, ``untestable`` if δ has no direction, and else ``inconclusive``.
+    It is ``inconclusive`` too if a predictor's error would explain the miss, or if the data reject
+    the exact constraint and δ is likely beyond the tolerance.
 
     Parameters
     ----------
