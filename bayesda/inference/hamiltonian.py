@@ -121,7 +121,11 @@ class _Walkers:
     def __init__(self, frame: _Frame, number: int, rng: np.random.Generator) -> None:
         self.frame, self.rng, self.step = frame, rng, 0.7
         self.points = 0.7 * rng.standard_normal((number, len(frame.centre)))
-        self.height, self.gradient = frame.evaluate(self.points)
+        for _ in range(10):  # One that started where the law is undefined might never leave.
+            self.height, self.gradient = frame.evaluate(self.points)
+            if not (lost := np.isinf(self.height)).any():
+                break
+            self.points[lost] /= 2
         self.middle, self.spread = np.zeros(1), np.eye(len(frame.noise_axes))
 
     def warm_up(self) -> None:
