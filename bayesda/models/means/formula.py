@@ -28,7 +28,7 @@ from bayesda.models.priors import Priors
 from bayesda.models.starts import extremes_first
 
 _ANCHORS, _STARTS, _VARIATIONS = 128, 2000, 600
-_KEPT = 0.5
+_KEPT, _KNEE = 0.5, 0.1
 _NONLINEAR, _LINEAR = "nonlinear_coordinates", "linear_coordinates"
 _WIDTH, _ROUGH_WIDTH, _LINEAR_WIDTH = 3.0, 2.0, 10.0  # Of the coordinates' priors.
 _LEAN = 1.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
@@ -221,6 +221,14 @@ class FormulaMean(Mean):
         centre, width = np.where(is_rough, [[np.arcsinh(1)], [_ROUGH_WIDTH]], [[_LEAN], [_WIDTH]])
         point = vector(_NONLINEAR, self.free, pm.Normal, mu=centre, sigma=width)
         linear = vector(_LINEAR, self.space.terms, pm.StudentT, nu=4, sigma=_LINEAR_WIDTH)
+        if (
+            linear
+        ):  # The first is like a logarithm and scales the rest, as effects multiply the law.
+            lead = next(iter(linear.values()))
+            linear = {
+                n: _KNEE * (pt.sinh(u) if u is lead else u * pt.cosh(lead))
+                for n, u in linear.items()
+            }
         direct = {name: self._declare_direct(scope.priors, name) for name in self.direct}
         anchors, weights = self._anchors(scope.inputs)
         values = self._nonlinear(self.space.ordered(point, pt), direct, anchors, pt)
@@ -283,9 +291,9 @@ class FormulaMean(Mean):
         values = self._nonlinear(point, direct, anchors)
         linear, best = self.space.solve(values, weights)
         if best:
-            starts[_LINEAR] = np.column_stack(
-                [np.resize(best[n], number) for n in self.space.terms]
-            )
+            lead, *others = (np.resize(best[name], number) for name in self.space.terms)
+            shares = [other / np.hypot(lead, _KNEE) for other in others]
+            starts[_LINEAR] = np.column_stack([np.arcsinh(lead / _KNEE), *shares])
         return starts, {n: np.resize((values | linear)[n], number) for n in self.settings}
 
     def _point(self, variables: Arrays) -> Values:
