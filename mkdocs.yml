@@ -30,6 +30,7 @@ nav:
       - check.md
       - sensitivity.md
       - sums.md
+      - formulas.md
       - discover.md
       - laboratory.md
       - boxcox.md
@@ -40,6 +41,7 @@ nav:
       - methods/models.md
       - methods/inference.md
       - methods/check.md
+      - methods/formulas.md
       - methods/boxcox.md
       - methods/distributions.md
   - Reference:

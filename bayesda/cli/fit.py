@@ -28,7 +28,12 @@ def run(arguments: Namespace) -> None:
     if arguments.check != "none" and arguments.draws * arguments.chains < _LEAST_CHECKED_DRAWS:
         warn(f"The dimension check needs {_LEAST_CHECKED_DRAWS} draws in all, so it was left out.")
         arguments.check = "none"
-    run_analysis(_fit_formula if arguments.formula or arguments.parameters else _analyse, arguments)
+    run_analysis(
+        _fit_formula
+        if arguments.formula or arguments.parameters or arguments.by_group
+        else _analyse,
+        arguments,
+    )
 
 
 def _shared(arguments: Namespace) -> dict[str, Any]:
@@ -47,7 +52,7 @@ def _shared(arguments: Namespace) -> dict[str, Any]:
 
 def _fit_formula(table: Table, arguments: Namespace) -> Report:
     if not arguments.formula:
-        raise BayesdaError("--parameters names the unknowns of a --formula. Give one.")
+        raise BayesdaError("--parameters and --by-group are for a --formula. Give one.")
     if given := [name for name in _OF_POWER_LAWS.split() if getattr(arguments, name)]:
         raise BayesdaError(f"--formula states the whole law, so it takes no --{given[0]}.")
     words = [
@@ -57,7 +62,11 @@ def _fit_formula(table: Table, arguments: Namespace) -> Report:
         n: [end or None for end in v.split("..")] if ".." in v else v or None for n, _, v in words
     }
     model = bayesda.Correlation(
-        arguments.response, arguments.formula, parameters, **_shared(arguments)
+        arguments.response,
+        arguments.formula,
+        parameters,
+        by_group=column_names(table, arguments.by_group),
+        **_shared(arguments),
     )
     fit = bayesda.fit(model, table, **sampling(arguments))
     result = Report(f"A formula for {model.response}", law=fit.equation())

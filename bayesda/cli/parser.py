@@ -180,6 +180,7 @@ def _fit(parser: ArgumentParser) -> None:
     add = _Options(parser, "your own formula")
     add.one("--formula", "EXPRESSION", "the law, in place of a power law")
     add.names("--parameters", "its unknowns: E, E=kJ/mol, 'E=80 kJ/mol' (rough) or n=0..2")
+    add.names("--by-group", "parameters that take a pooled value in each --group")
 
     add = _Options(parser, "sums and mixtures")
     add.one("--terms", "N|auto", "fit a sum of power laws", type=values.terms)

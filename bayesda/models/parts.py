@@ -74,6 +74,8 @@ class Scope:
     """The ``boxcox_lambda`` and ``shift`` of a mean that `is_transformed`."""
     nu: Tensor | None = None
     """Student-t's degrees of freedom, where an effect needs a prior of its own for them."""
+    departures: Tensors = field(default_factory=dict)
+    """Of each group, and then of a new one, from the coordinates of a formula's parameters."""
     moves: dict[str, Move] = field(default_factory=dict)
     covariance: dict[tuple[str, str], Tensor] = field(default_factory=dict)
     """Of the true features, given a row's measurements. Each pair is listed once."""

@@ -155,6 +155,21 @@ def test_errors_in_a_predictor_act_through_the_formulas_slope():
     assert table_of(fit)["mean"]["sigma"] < 0.08  # Without the errors it is 0.15.
 
 
+def test_a_parameter_may_vary_by_group():
+    rates = {"a": 0.2, "b": 0.3, "c": 0.45, "d": 0.26}
+    time, batch = np.tile(np.linspace(0, 10, 12), 4), np.repeat(list(rates), 12)
+    amount = scatter(8 * np.exp(-np.repeat(list(rates.values()), 12) * time), 0.03)
+    model = bd.Correlation(
+        "c", "a * exp(-k * t)", ["a", "k"], group="batch", by_group=["k"], **NORMAL
+    )
+    fit = bd.fit(model, {"t [min]": time, "c": amount, "batch": batch}, random_seed=1)
+    assert_covers(fit, a=8, **{f"k[{label}]": rate for label, rate in rates.items()})
+    assert table_of(fit).unit["k[c]"] == "1/min"
+    known, new = (fit.predict({"t": [10]} | more).iloc[0] for more in ({"batch": ["c"]}, {}))
+    assert known["median"] == pytest.approx(8 * np.exp(-4.5), rel=0.05)
+    assert new["lower"] < 8 * np.exp(-4.5) < 8 * np.exp(-2) < new["upper"]
+
+
 @pytest.mark.parametrize(
     ("formula", "units"),
     [

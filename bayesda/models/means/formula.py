@@ -42,6 +42,7 @@ class Setting(NamedTuple):
     unit: Unit | None = None
     rough: float | None = None
     bounds: tuple[float, float] = (-math.inf, math.inf)
+    by_group: bool = False
 
 
 class FormulaMean(Mean):
@@ -184,23 +185,37 @@ class FormulaMean(Mean):
         )
         return scale, np.float64(sum(word.offset for word, _ in words))
 
+    def _value(self, name: str, coordinate: Any, values: Values, xp: Any = np) -> Any:
+        """Return a nonlinear parameter in SI, from its coordinate and the values before it."""
+        setting, (scale, offset) = self.settings[name], self._unit(name, values)
+        size = self.space.size(name, values, None if xp is np else xp)
+        value = xp.sinh(coordinate) * (setting.rough * scale + offset if setting.rough else size)
+        for side, bound in zip((1, -1), np.array(setting.bounds), strict=True):
+            if np.isfinite(bound):  # Reflected, so that the prior stays level up to the bound.
+                value = bound * scale + offset + side * abs(value - bound * scale - offset)
+        return value
+
     def _nonlinear(self, point: Values, direct: Values, anchors: Values, xp: Any = np) -> Values:
         """Return the anchors with the nonlinear parameters in SI, from coordinates or `direct`."""
         values = dict(anchors)
-        for name in self.space.nonlinear:
-            setting, (scale, offset) = self.settings[name], self._unit(name, values)
-            if name in direct:
-                values[name] = direct[name] * scale + offset
-                continue
-            size = self.space.size(name, values, None if xp is np else xp)
-            value = xp.sinh(point[name]) * (
-                setting.rough * scale + offset if setting.rough else size
+        for n in self.space.nonlinear:
+            own = direct.get(n)
+            values[n] = (
+                self._value(n, point[n], values, xp) if own is None else self._to_si(n, own, values)
             )
-            for side, bound in zip((1, -1), np.array(setting.bounds), strict=True):
-                if np.isfinite(bound):  # Reflected, so that the prior stays level up to the bound.
-                    value = bound * scale + offset + side * abs(value - bound * scale - offset)
-            values[name] = value
         return values
+
+    def _to_si(self, name: str, value: Any, values: Values) -> Any:
+        scale, offset = self._unit(name, values)
+        return value * scale + offset
+
+    def leverage(self, name: str, variables: Arrays, inputs: Arrays) -> float:
+        """Return how fast the misses change with a coordinate, at one draw."""
+        anchors, weights = self._anchors(inputs)
+        values = anchors | self.in_si(variables)
+        moved = values | {name: self._value(name, self._point(variables)[name] + 1e-6, values)}
+        change = evaluate(self.form.tree, moved) - evaluate(self.form.tree, values)
+        return float(np.fmax(1e6 * np.linalg.norm(change * weights), 1e-3))
 
     def _declare_direct(self, priors: Priors, name: str) -> Tensor:
         label, bounds = self.labels[name], self.settings[name].bounds
@@ -236,7 +251,12 @@ class FormulaMean(Mean):
         for name in self.settings:
             if name not in direct:
                 pm.Deterministic(self.labels[name], self._from_si(name, values))
-        return {name: values[name] for name in self.settings}
+        each = {n: self._value(n, point[n] + d, values, pt) for n, d in scope.departures.items()}
+        for name in each:
+            shown = self._from_si(name, values | each)[:-1]
+            pm.Deterministic(f"{self.labels[name]}_group", shown, dims="group")
+        rows = {name: value[scope.rows["group_index"]] for name, value in each.items()}
+        return {name: values[name] for name in self.settings} | rows
 
     def _from_si(self, name: str, values: Values) -> Any:
         scale, offset = self._unit(name, values)
@@ -337,8 +357,7 @@ class FormulaMean(Mean):
         """Return the parameters in SI."""
         values = {name: variables[label] for name, label in self.labels.items()}
         for name in (*self.space.nonlinear, *self.space.terms):
-            scale, offset = self._unit(name, values)
-            values[name] = values[name] * scale + offset
+            values[name] = self._to_si(name, values[name], values)
         return values
 
     def expression(self, variables: Arrays, inputs: Arrays) -> sympy.Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from bayesda.data.units import Unit, parse_quantity
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.models import options
+from bayesda.models.effects.parameter_groups import ParameterGroups
 from bayesda.models.means.formula import FormulaMean, Setting
 from bayesda.models.noise import Noise
 from bayesda.models.specs.regression import RegressionSpec
@@ -36,6 +37,8 @@ class Correlation(RegressionSpec):
         The names to fit; without any, only the noise is. A dict may give each a unit
         (``"kJ/mol"``), a rough value (``"80 kJ/mol"``), bounds (``(0, None)``) or None. Bare
         numbers, here and in `priors`, are in the unit that the summary shows.
+    by_group
+        Parameters that take a partially pooled value in each `group`.
     noise, noise_scale, blunders, curve, priors, group, independent, errors, effects
         As for `PowerLaw`.
 
@@ -48,6 +51,7 @@ class Correlation(RegressionSpec):
     response: str
     formula: str
     parameters: Sequence[str] | Mapping[str, Any] | None = None
+    by_group: Sequence[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         options.name("response", self.response)
@@ -68,10 +72,20 @@ class Correlation(RegressionSpec):
             raise BayesdaError(f"The formula uses only the response {self.response!r}. Add to it.")
         if isinstance(self.parameters, Mapping):
             names = {name: _plain(name, value) for name, value in self.parameters.items()}  # type: ignore[assignment]
-        self._store(parameters=names or None)
+        self._store(
+            parameters=names or None, by_group=options.names("by_group", self.by_group) or None
+        )
         super().__post_init__()
         if shared := {"sigma", "nu"} & {*self.mean_parameters} & {*(self.priors or ())}:
             raise BayesdaError(f"The noise has a {min(shared)!r} too. Rename the parameter.")
+
+        if self.by_group and not (self.group and {*self.by_group} <= {*self.mean_parameters}):
+            raise BayesdaError("`by_group` must name some of the `parameters`, and needs `group`.")
+
+    @property
+    def effect_settings(self) -> dict[str, Any]:
+        varied = {ParameterGroups.option: self.by_group} if self.by_group else {}
+        return super().effect_settings | varied
 
     @property
     def mean_parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -96,6 +110,12 @@ class Correlation(RegressionSpec):
             table.require_positive(self.response, "Drop those rows, or use noise_scale='linear'.")
         given = self.parameters if isinstance(self.parameters, Mapping) else {}
         settings = {name: _setting(name, given.get(name), table) for name in self.mean_parameters}
+        for name in self.by_group or ():
+            if name in (self.priors or ()) or all(map(math.isfinite, settings[name].bounds)):
+                raise BayesdaError(
+                    f"{name!r} varies by group: give it no prior, and at most one bound."
+                )
+            settings[name] = settings[name]._replace(by_group=True)
         formula = Expression(self.formula)
         return FormulaMean(table, self.response, noise, formula, settings, self.priors or ())
 
