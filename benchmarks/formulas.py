@@ -16,7 +16,7 @@ from common import loo_by_hand, print_table, quiet, reference
 import bayesda as bd
 
 LAWS = json.loads(Path(__file__).with_suffix(".json").read_text())
-SEEDS, REPEATS = range(5), 6
+SEEDS, REPEATS = range(5), 5
 
 
 def cpu(function, *arguments):

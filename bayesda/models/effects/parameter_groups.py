@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.linalg import block_diag, helmert
 
 from bayesda.graph.arrays import Arrays
 from bayesda.models.effects.groups import Groups, coordinates_of, pool
@@ -17,7 +18,10 @@ from bayesda.models.parts import Effect, Mean, Parameter, Scope
 
 
 class ParameterGroups(Effect):
-    """Adds a normal departure for each group to the coordinates of some parameters."""
+    """Adds a normal departure for each group to the coordinates of some parameters.
+
+    The departures add up to zero, so the parameter itself is their centre, which the data fix.
+    """
 
     option = "by_group"
 
@@ -25,7 +29,12 @@ class ParameterGroups(Effect):
         super().__init__(setting, mean, earlier)
         self.formula, self.groups = cast(FormulaMean, mean), cast(Groups, earlier[Groups.option])
         self.stems = {name: f"{self.formula.labels[name]}_group" for name in setting}
-        self.roots = np.sqrt(np.bincount(self.groups.index))
+        self.contrasts = helmert(len(self.groups.labels)).T
+        self.roots = (1 / np.bincount(self.groups.index) @ self.contrasts**2) ** -0.5
+
+    @property
+    def coords(self) -> dict[str, Sequence[Any]]:
+        return {"group_contrast": range(len(self.roots))}
 
     def inputs(self, known: Arrays) -> Mapping[str, Any]:
         return {f"{stem}_standard_error": 0.1 / self.roots for stem in self.stems.values()}
@@ -39,10 +48,12 @@ class ParameterGroups(Effect):
         }
 
     def prepare(self, scope: Scope) -> None:
-        every = pt.arange(len(self.roots) + 1)  # The last stands for a new group.
+        groups = len(self.contrasts)
+        mixing = block_diag(self.contrasts, np.sqrt(1 + 1 / groups))  # The last is a new group.
         for name, stem in self.stems.items():
             scatter = pm.HalfNormal(f"{stem}_sigma", 1.0)
-            scope.departures[name] = pool(stem, scatter, scope, every, ("group",))
+            effects = pool(stem, scatter, scope, pt.arange(groups), ("group_contrast",))
+            scope.departures[name] = pt.dot(mixing, effects)
 
     def start(self, inputs: Arrays, rows: Arrays) -> Mapping[str, Any]:
         start = {"sigma": 0.3, "effect": 0 * self.roots}
