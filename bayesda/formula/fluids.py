@@ -105,7 +105,7 @@ def _coolprop() -> Any:
         from CoolProp import CoolProp  # It takes seconds to import.
     except ImportError:
         raise BayesdaError(
-            "fluid properties need CoolProp. Install it with: pip install 'bayesda[fluids]'"
+            "fluid properties need CoolProp. Install the fluids extra, or run: pip install coolprop"
         ) from None
     return CoolProp
 
