@@ -6,7 +6,6 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,21 +26,6 @@ if TYPE_CHECKING:
 OBSERVED = "response"
 """The observed variable's name in every model. Column names are labels, never variable names."""
 _AS_READ = "observed_response"
-
-
-@dataclass(frozen=True)
-class Trend:
-    """Linear functions of an output that the data fix tightly, however loose the parameters are.
-
-    Adding ``moves[name][i]`` to each named free variable must raise function i by exactly 1, leave
-    the others alone, and be a translation on the unconstrained scale too.
-    """
-
-    output: str
-    rows: Arrays
-    projection: np.ndarray
-    """Rows by functions."""
-    moves: Arrays
 
 
 class Problem(ABC):
@@ -127,10 +111,6 @@ class Problem(ABC):
 
     def conjugate(self) -> Conjugate | None:
         """Return the Gaussian linear form of the model, where it has one."""
-        return None
-
-    def trend(self) -> Trend | None:
-        """Return better coordinates for the population sampler, where the model knows some."""
         return None
 
     def condensed(self) -> tuple[Arrays, np.ndarray | None]:

@@ -14,7 +14,6 @@ from pytensor.graph.replace import graph_replace
 
 from bayesda.graph.blocks import showing_progress
 from bayesda.graph.target import Target, structure_key
-from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.peaks import find_peaks, rescale, starting_points
 
@@ -32,7 +31,7 @@ def sample_nuts(
     import nutpie
 
     if target.size <= _MOST_DENSE:
-        peak = find_peaks(Chart(target), starting_points(target, rng))[0]
+        peak = find_peaks(target, starting_points(target, rng))[0]
         origin, frame = peak.centre, peak.factor
     else:
         origin = starting_points(target, rng)[0]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesda.errors import BayesdaError
+from bayesda.graph.arrays import count, cut, thinned
 from bayesda.graph.target import Target
-from bayesda.inference.chart import Chart
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 
@@ -44,9 +44,9 @@ def starting_points(target: Target, rng: np.random.Generator) -> np.ndarray:
     return starts[np.argsort(-heights)[: np.isfinite(heights).sum()]]
 
 
-def find_peaks(chart: Chart, starts: np.ndarray) -> list[Peak]:
+def find_peaks(target: Target, starts: np.ndarray) -> list[Peak]:
     """Return the distinct peaks that hold some of the posterior, heaviest first."""
-    found = [climb(chart, start) for start in chart.coordinates(starts)]
+    found = [climb(target, start) for start in starts]
     found.sort(key=lambda peak: -peak.log_mass)
     peaks = found[:1]
     for peak in found[1:]:
@@ -73,20 +73,24 @@ def rescale(density: LogDensity, centre: np.ndarray, axes: np.ndarray) -> np.nda
     return axes * lengths
 
 
-def _first_factor(chart: Chart, centre: np.ndarray) -> np.ndarray:
+def _first_factor(target: Target, centre: np.ndarray) -> np.ndarray:
     """Return axes that follow the rows' scores, which show ridges exactly even beside kinks."""
-    axes = rescale(chart.log_density, centre, 0.05 * np.eye(len(centre)))
-    up, down = np.hsplit(chart.pointwise(centre + 1e-4 * np.vstack([axes.T, -axes.T])), 2)
+    axes = rescale(target.log_density, centre, 0.05 * np.eye(len(centre)))
+    values, rows = (
+        target.constrain(centre + 1e-4 * np.vstack([axes.T, -axes.T]))[0],
+        target.problem.rows,
+    )
+    up, down = np.hsplit(target.pointwise(values, cut(rows, thinned(count(rows), 1000))), 2)
     with np.errstate(invalid="ignore"):
         scores = np.nan_to_num(up - down, posinf=0, neginf=0)
     turn = np.linalg.svd(np.linalg.qr(scores, mode="r"))[2]
-    return rescale(chart.log_density, centre, axes @ turn.T)
+    return rescale(target.log_density, centre, axes @ turn.T)
 
 
-def climb(chart: Chart, centre: np.ndarray) -> Peak:
+def climb(target: Target, centre: np.ndarray) -> Peak:
     """Run Newton's method, with differences taken in the posterior's own current scale."""
-    density = chart.log_density
-    factor, height = _first_factor(chart, centre), density(centre[None])[0]
+    density = target.log_density
+    factor, height = _first_factor(target, centre), density(centre[None])[0]
     stalled = 0
     for _ in range(40):
         if (measured := _measure(density, Peak(centre, factor, height), _NEAR)) is None:

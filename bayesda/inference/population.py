@@ -16,7 +16,6 @@ from scipy.special import logsumexp, softmax
 
 from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
-from bayesda.inference.chart import Chart
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.peaks import find_peaks, starting_points
 from bayesda.inference.proposal import Proposal, fit_proposal
@@ -79,9 +78,7 @@ class _Sampler:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        starts = starting_points(target, rng)
-        self.chart = Chart(target, starts[0])
-        peaks = find_peaks(self.chart, starts)
+        peaks = find_peaks(target, starting_points(target, rng))
         self.origin, self.frame = peaks[0].centre, peaks[0].factor
         self.log_volume = np.linalg.slogdet(self.frame)[1]
         self.peaks = np.array([np.linalg.solve(self.frame, p.centre - self.origin) for p in peaks])
@@ -97,7 +94,7 @@ class _Sampler:
         self.propose(_PILOT)
 
     def theta(self, points: np.ndarray) -> np.ndarray:
-        return self.chart.theta(self.origin + points @ self.frame.T)
+        return self.origin + points @ self.frame.T
 
     def evaluate(self, points: np.ndarray) -> _Particles:
         return _Particles(points, self.target.log_density(self.theta(points)) + self.log_volume)

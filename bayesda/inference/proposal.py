@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import gammaln
 
-from bayesda.inference.bend import Bend
+from bayesda.inference.straighten import Straightener
 
 _CORE_DOF, _GUARD_DOF = 10.0, 3.0
 _GUARD_WEIGHT, _GUARD_WIDTH = 0.08, 1.6
@@ -13,7 +13,7 @@ _EM_STEPS = 20
 
 
 class Proposal:
-    """Each component is a centre and a factor of its scale matrix, in the coordinates of `bend`.
+    """Each component is a centre and a factor of its scale matrix, in straightened coordinates.
 
     Every one is backed by a wider, heavier-tailed copy, which keeps importance weights bounded.
     """
@@ -23,23 +23,23 @@ class Proposal:
         weights: np.ndarray,
         centres: np.ndarray,
         factors: np.ndarray,
-        bend: Bend | None = None,
+        straightener: Straightener | None = None,
     ) -> None:
-        self._straighten = np.asarray if bend is None else bend.straighten
-        self._restore = np.asarray if bend is None else bend.restore
+        self._straighten = np.asarray if straightener is None else straightener.straighten
+        self._restore = np.asarray if straightener is None else straightener.restore
         weights = weights / weights.sum()
         self.weights = np.concatenate([weights * (1 - _GUARD_WEIGHT), weights * _GUARD_WEIGHT])
         self.centres = np.concatenate([centres, centres])
         self.factors = np.concatenate([factors, factors * _GUARD_WIDTH])
         self.size = centres.shape[1]
         # Heavy tails cost more in more dimensions, and only a bent posterior repays that.
-        core = max(_CORE_DOF, 2.5 * self.size) if bend is None else _CORE_DOF
+        core = max(_CORE_DOF, 2.5 * self.size) if straightener is None else _CORE_DOF
         self.dof = np.repeat([core, _GUARD_DOF], len(weights))
         self._inverses = np.linalg.inv(factors)
         self._origins = (self._inverses @ centres[:, :, None]).reshape(-1, 1)
         self._constants = (
             np.log(self.weights)
-            + (0 if bend is None else bend.log_jacobian)
+            + (0 if straightener is None else straightener.log_jacobian)
             + gammaln((self.dof + self.size) / 2)
             - gammaln(self.dof / 2)
             - self.size / 2 * np.log(self.dof * np.pi)
@@ -108,9 +108,9 @@ def fit_proposal(
     The other components start far from each other, so that thin tails get their own.
     """
     count, size = points.shape
-    bend = Bend(points, frame)
-    x = bend.straighten(points)
-    gaps = [np.sum((x - seed) ** 2, axis=1) for seed in bend.straighten(seeds)]
+    straightener = Straightener(points, frame)
+    x = straightener.straighten(points)
+    gaps = [np.sum((x - seed) ** 2, axis=1) for seed in straightener.straighten(seeds)]
     while len(gaps) < components:
         odds = np.min(gaps, axis=0) + 1e-12
         gaps.append(np.sum((x - x[rng.choice(count, p=odds / odds.sum())]) ** 2, axis=1))
@@ -137,4 +137,4 @@ def fit_proposal(
         forms = (affine.transpose(0, 2, 1) @ affine)[:, first, second] * (1 + (first != second))
         forms[:, 0] -= 2 * (np.log(weights) - np.linalg.slogdet(factors)[1])
         parts = (-0.5 * forms) @ products
-    return Proposal(weights, centres, factors, bend)
+    return Proposal(weights, centres, factors, straightener)

@@ -16,7 +16,6 @@ import numpy as np
 
 from bayesda.data.table import Table
 from bayesda.graph.arrays import Arrays, Tensor, Tensors
-from bayesda.graph.problem import Trend
 from bayesda.models.noise import Noise
 from bayesda.models.priors import Priors
 from bayesda.models.support import outside
@@ -237,10 +236,6 @@ class Mean(Part, ABC):
     def typos(self) -> np.ndarray:
         """The rows that it had to set aside to make its `rough` fit."""
         return np.zeros(0, int)
-
-    def trend(self, inputs: Arrays, rows: Arrays) -> Trend | None:
-        """Return better coordinates for the population sampler, where it knows some."""
-        return None
 
     @property
     def dimensionless(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from bayesda.graph.arrays import Arrays, Tensors, as_arrays, count, cut, spaced,
 from bayesda.graph.conjugate import Conjugate
 from bayesda.graph.optimise import Optimiser, best_point, central_point
 from bayesda.graph.predictive import Chance, Predictive
-from bayesda.graph.problem import Problem, Trend
+from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
 from bayesda.models.bend import MOST_ROWS, Bend, find_bend, in_company
 from bayesda.models.dependence import weight_of
@@ -176,9 +176,6 @@ class Regression(Problem):
         for part in self.parts:
             values |= part.free_values(values, self.inputs)
         return [cut(values, np.array(i)) for i in range(count(values))]
-
-    def trend(self) -> Trend | None:
-        return self.mean.trend(self.inputs, self.whole.rows)
 
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return some rows' design and misses, and the weights that even their spreads out."""

@@ -7,9 +7,9 @@ import pytest
 from scipy import integrate, stats
 
 import bayesda as bd
-from bayesda.inference.bend import Bend
 from bayesda.inference.draws import diagnose
 from bayesda.inference.proposal import fit_proposal
+from bayesda.inference.straighten import Straightener
 
 NAMES = ["exponent", "intercept", "sigma"]
 
@@ -120,14 +120,16 @@ def banana(rng, count=3000):
     return np.column_stack([3 * a, a**2 + 0.05 * b, 0.01 * c + 0.1 * a**3])
 
 
-def test_a_bend_straightens_a_banana_and_is_undone():
+def test_a_banana_is_straightened_and_restored():
     points = banana(np.random.default_rng(0))
-    bend = Bend(points, np.eye(3))
-    np.testing.assert_allclose(bend.restore(bend.straighten(points)), points, atol=1e-8)
+    straightener = Straightener(points, np.eye(3))
+    np.testing.assert_allclose(
+        straightener.restore(straightener.straighten(points)), points, atol=1e-8
+    )
     steps = points[0] + 1e-6 * np.vstack([np.zeros(3), np.eye(3)])
-    jacobian = (bend.straighten(steps)[1:] - bend.straighten(steps)[0]) / 1e-6
-    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(bend.log_jacobian, abs=1e-3)
-    assert bend.log_jacobian > np.log(1 / (3 * 0.05 * 0.01)) - 2
+    jacobian = (straightener.straighten(steps)[1:] - straightener.straighten(steps)[0]) / 1e-6
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(straightener.log_jacobian, abs=1e-3)
+    assert straightener.log_jacobian > np.log(1 / (3 * 0.05 * 0.01)) - 2
 
 
 def test_a_fitted_proposal_is_the_density_of_its_own_draws():

@@ -17,9 +17,8 @@ from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.graph.arrays import Arrays, Tensor, Tensors, cut, thinned
-from bayesda.graph.problem import Trend
 from bayesda.models.means.exponents import WIDE
-from bayesda.models.means.ordering import COORDINATES, joint_inputs
+from bayesda.models.means.ordering import joint_inputs
 from bayesda.models.means.power_terms import Freedom, PowerTerms, TermDesigns, Terms, joined
 from bayesda.models.noise import Noise, scaled_exponentials
 from bayesda.models.parts import Block, Law, Parameter, Scope
@@ -123,22 +122,17 @@ class PowerSum(PowerTerms):
         return super().log_sizes(inputs) - np.log(np.abs(multiplier))
 
     @cached_property
-    def _spread_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows spread far apart over the data, and how many rows lie nearest to each."""
+    def anchors(self) -> np.ndarray:  # type: ignore[override]
+        """Rows spread far apart over the data."""
         some = np.arange(len(self.table))[thinned(len(self.table))]
         left, singular, _ = np.linalg.svd(self.centred[some], full_matrices=False)
         points = left[:, singular > 1e-9 * singular[0]]
-        distances = [np.sum(points**2, axis=1)]
-        nearest, picked = distances[0], []
+        nearest, picked = np.sum(points**2, axis=1), []
         for _ in range(_ANCHORS):
             picked.append(int(np.round(nearest / (nearest.max() or 1), 9).argmax()))
-            distances.append(np.sum((points - points[picked[-1]]) ** 2, axis=1))
-            nearest = distances[-1] if len(picked) == 1 else np.minimum(nearest, distances[-1])
-        return some[picked], np.bincount(np.argmin(distances[1:], axis=0), minlength=_ANCHORS)
-
-    @property
-    def anchors(self) -> np.ndarray:
-        return self._spread_rows[0]
+            distances = np.sum((points - points[picked[-1]]) ** 2, axis=1)
+            nearest = distances if len(picked) == 1 else np.minimum(nearest, distances)
+        return some[picked]
 
     def inputs(self, known: Arrays) -> Mapping[str, Any]:
         inputs = dict(super().inputs(known))
@@ -259,7 +253,7 @@ class PowerSum(PowerTerms):
             Block(rows["features"], prior.mean, prior.factor, prior.coordinates),
         ]
 
-    # Starts, and coordinates for the sampler.
+    # Starts.
 
     def starts(self, inputs: Arrays, offset: np.ndarray, rng: np.random.Generator) -> Arrays:
         blend, batches = self.blend, []
@@ -316,27 +310,6 @@ class PowerSum(PowerTerms):
             "overall_intercept": logsumexp(scaled, axis=1) / power,
             "power_size": np.abs(power),
         }
-
-    def trend(self, inputs: Arrays, rows: Arrays) -> Trend | None:
-        """Return the one power law that best fits a sum, which moving all terms alike moves."""
-        if self.count == 1 or {"coefficient", "weight"} & set(self.space.priors):
-            return None
-        rows = cut(rows, self.anchors)
-        roots = np.sqrt(self._spread_rows[1]) * (
-            np.abs(rows["y"]) if self.noise.scale == "linear" else 1.0
-        )
-        roots = roots / roots.max() + 1e-3
-        basis = self.term_priors[0].factor
-        if any(pins.keys() != self.pins[0].keys() for pins in self.pins):
-            basis = basis[:, :0]
-        design = np.column_stack([np.ones(_ANCHORS), rows["features"] @ basis]) * roots[:, None]
-        left, singular, axes = np.linalg.svd(design, full_matrices=False)
-        seen = singular > 0.05 * np.linalg.norm(roots)
-        moves = {"intercept": np.tile(axes[seen, :1], self.count)}
-        if basis.size:
-            shifts = np.tile(axes[seen, 1:] @ basis.T, self.count)
-            moves[COORDINATES] = np.linalg.lstsq(inputs["term_basis"], shifts.T)[0].T
-        return Trend("level_0", rows, roots[:, None] * left[:, seen] / singular[seen], moves)
 
     # Results.
 

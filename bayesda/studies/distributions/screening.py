@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
-from bayesda.inference.chart import Chart
 from bayesda.inference.peaks import find_peaks, starting_points
 from bayesda.models.distribution.problem import DistributionProblem
 
@@ -24,7 +23,7 @@ def hopeless(problems: Mapping[str, DistributionProblem], rng: np.random.Generat
     for name, problem in problems.items():
         target = Target(problem)
         try:
-            peak = find_peaks(Chart(target), starting_points(target, rng))[0]
+            peak = find_peaks(target, starting_points(target, rng))[0]
         except (BayesdaError, ValueError, ArithmeticError):  # The full fit will report it.
             continue
         evidence[name] = peak.log_mass + target.size / 2 * np.log(2 * np.pi)

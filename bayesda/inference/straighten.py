@@ -14,7 +14,7 @@ import numpy as np
 _LOOSE, _LOOSEST = 6, 3  # How many leading coordinates enter up to squares, and up to cubes.
 
 
-class Bend:
+class Straightener:
     """Fitted to some points, whose natural scale is that of ``points @ frame.T``."""
 
     def __init__(self, points: np.ndarray, frame: np.ndarray) -> None:
