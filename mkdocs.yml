@@ -26,6 +26,7 @@ plugins:
 nav:
   - index.md
   - Guides:
+      - analyse.md
       - fit.md
       - check.md
       - sensitivity.md

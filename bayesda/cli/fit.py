@@ -90,14 +90,14 @@ def _model(table: Table, arguments: Namespace) -> LawSpec:
     blend = {
         k: v for k, v in (blend | {"multiplier": arguments.multiplier}).items() if v is not None
     }
-    if arguments.components is not None:
+    if arguments.components is not None or arguments.switch:
         if blend or arguments.terms is not None:
             raise BayesdaError(
-                "--components fits a mixture, which takes no --terms, --signs, --power, --factor "
-                "or --multiplier. Keep one kind of model."
+                "--components and --switch fit a mixture, which takes no --terms, --signs, "
+                "--power, --factor or --multiplier. Keep one kind of model."
             )
-        size = 2 if arguments.components == "auto" else arguments.components
-        return bayesda.PowerLawMixture(**shared, components=size)
+        size = 2 if arguments.components in (None, "auto") else arguments.components
+        return bayesda.PowerLawMixture(**shared, components=size, switch=arguments.switch)
     if not blend and arguments.terms in (None, 1):
         return bayesda.PowerLaw(**shared)
     implied = len(arguments.signs or factors) or (1 if list(blend) == ["multiplier"] else 2)

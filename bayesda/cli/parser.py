@@ -185,6 +185,7 @@ def _fit(parser: ArgumentParser) -> None:
     add = _Options(parser, "sums and mixtures")
     add.one("--terms", "N|auto", "fit a sum of power laws", type=values.terms)
     add.one("--components", "N|auto", "fit a mixture of power laws", type=values.terms)
+    add.switch("--switch", "fit a mixture whose regimes the Pi groups decide")
     add.one("--max-terms", "N", "the most that auto tries", type=values.count, default=4)
     add.one("--signs", "SIGNS", "each term's sign, as in +,-", type=values.signs)
     add.one("--power", "M", "the blend's power, or infer, positive or negative", type=values.power)

@@ -8,11 +8,13 @@ import numpy as np
 
 import bayesda
 from bayesda.display.report import Plot, Report
+from bayesda.results.law.terms import crossovers
 from bayesda.results.summary import jsonable, paragraphs
 from bayesda.studies.analyse.columns import unused_labels
 from bayesda.studies.analyse.completion import completed_law
 from bayesda.studies.analyse.outcome import Outcome
 from bayesda.studies.analyse.shapes import POWER_LAW
+from bayesda.studies.check.missing import UNLISTED
 from bayesda.studies.validate import in_words, indented
 
 _UNLIKELY = 0.01
@@ -45,10 +47,10 @@ def report_on(
             report.law = "\n".join([report.law, *lines])
     report.finding = " ".join(line for line in findings if line not in report.law)
     title = "The law:" if law is fit else f"The best formula, {_SHAPES[outcome.formula]}:"
-    report.lead = "\n\n".join(map(paragraphs, [findings, [title, *law.description.headline()]]))
+    report.lead = "\n\n".join(map(paragraphs, [findings, [title, *_formula(outcome, ci_prob)]]))
 
     errors = indented(in_words(outcome.held_out, fit.data.units[fit.problem.response]))
-    report.sections["Held-out error"] = f"Predicting each row from the others:\n{errors}"
+    report.sections["Held-out error"] = f"On rows left out of the fit:\n{errors}"
     report.sections["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
     report.add_fit(fit, ci_prob)
     report.facts |= {"shape": outcome.best, "held_out": jsonable(outcome.held_out.to_dict("index"))}
@@ -57,12 +59,29 @@ def report_on(
         caption = "The parts of the formula, and how they share the data."
         report.plots.append(Plot(caption, lambda f: bayesda.plot_terms(law, figure=f), (7, 5.8)))
     if outcome.ranking is not None:
-        report.sections["The shapes"] = str(outcome.ranking)
+        rows = len(outcome.ranking.fits[outcome.best].data)
+        report.sections["The shapes"] = f"The shapes, weighed on {rows} rows. {outcome.ranking}"
         report.facts["shapes"] = outcome.ranking.to_dict()
         report.add_ranking("The shapes that were tried.", outcome.ranking)
     if text:
         report.sections["Dimension check"] = text
     return report
+
+
+def _formula(outcome: Outcome, ci_prob: float) -> list[str]:
+    """Write the formula, and where its regime changes."""
+    law = outcome.law
+    lines = law.description.headline()
+    if getattr(law.settled, "switch", False):
+        for row in crossovers(law, ci_prob=ci_prob).query("in_data").head(1).itertuples():
+            value = f"{row.median:.4g} {row.unit}".strip()
+            lines.append(
+                f"The regime changes at {row.predictor} = {value} ({row.lower:.4g} to "
+                f"{row.upper:.4g}), with any other groups at their centres."
+            )
+    if len(law.data) < len(outcome.fit.data):
+        lines.append(f"This formula is fitted to a random {len(law.data)} of the rows.")
+    return lines
 
 
 def _shape(outcome: Outcome) -> str:
@@ -87,6 +106,8 @@ def _advice(outcome: Outcome, command_line: bool) -> list[str]:
         return f"{option} {shlex.quote(value)}" if command_line else python
 
     if check is not None and (remedy := check.remedy(command_line=command_line)):
+        if (check.missing.drop_duplicates("term")["name"] == UNLISTED).any():
+            remedy = "look for a quantity that was held constant, or for a wrong unit."
         steps.append(f"Add what is missing and analyse again: {remedy}")
     if len(missed := fit.outliers()):
         rows = fit.data.describe_rows(np.isin(fit.data.rows, missed.index))

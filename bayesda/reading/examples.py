@@ -29,7 +29,7 @@ def example(name: str, *, noise: float | None = None, random_seed: int | None = 
     ----------
     name
         ``"trees"``, ``"trinity"``, ``"cars_stopping"``, ``"poisons"``, ``"wool"``, or one of two
-        that are simulated. ``"pipe_flow"`` has 240 runs of three fluids in four pipes: laminar
+        that are simulated. ``"pipe_flow"`` has 240 runs of three fluids in eight pipes: laminar
         below a Reynolds number of about 2,300, and by Haaland's (1983) formula above it.
         ``"waves"`` is at 100 wavelengths λ from 1 mm to 100 m, from
         ``speed = sqrt(g λ / 2π + 2π gamma / (rho λ)) exp(noise z)``, with z standard normal.
@@ -73,12 +73,12 @@ def _waves(noise: float, random_seed: int | None) -> Table:
 def _pipe_flow(noise: float, random_seed: int | None) -> Table:
     # Each fluid's density, viscosity and range of speeds, and each pipe's bore and roughness.
     fluids = {"oil": (870, 0.05, 0.2, 5), "air": (1.2, 1.8e-5, 1, 40), "water": (998, 1e-3, 0.1, 8)}
-    pipes = [(0.012, 1.5e-6), (0.025, 2.5e-4), (0.05, 4.5e-5), (0.1, 3e-4)]
+    pipes = [(bore, bore * share) for bore in (0.015, 0.08) for share in (1e-4, 1e-3, 4e-3, 0.02)]
     runs = [
         (fluid, bore, roughness, float(f"{speed:.3g}"), rho, mu)
         for fluid, (rho, mu, slowest, fastest) in fluids.items()
         for bore, roughness in pipes
-        for speed in np.geomspace(slowest, fastest, 20)
+        for speed in np.geomspace(slowest, fastest, 10)
     ]
     fluid, bore, roughness, speed, rho, mu = map(np.array, zip(*runs, strict=True))
     reynolds = rho * speed * bore / mu

@@ -182,7 +182,7 @@ def validate(
     unit = table.units[response]
     with working("Validating"):
         fits = compare({FIT: fit, **baselines}, random_seed=rng).fits if baselines else {FIT: fit}
-        fold, left_out = _folds(fit, by, options.whole("folds", folds, 2), rng)
+        fold, left_out = deal_folds(fit, by, options.whole("folds", folds, 2), rng)
         masks = [fold == number for number in np.unique(fold)]
         predictions = {
             name: held_out(own, masks, rng, executor).apply(
@@ -212,7 +212,7 @@ def validate(
     )
 
 
-def _folds(
+def deal_folds(
     fit: Fit, by: str | None, folds: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, str]:
     """Return each row's fold, and what a fold is in words."""

@@ -166,5 +166,11 @@ def test_an_unlisted_quantity_completes_no_law(run):
     rate = 3.4 * mass**0.72 * rng.lognormal(0, 0.05, 40)
     pd.DataFrame({"mass [kg]": mass, "rate [W]": rate}).to_csv("animals.csv", index=False)
     text = run("fit animals.csv --response rate").out
-    assert "only restates the fitted exponents" in text
+    assert "not identified" in text
     assert "only one law" not in text
+
+
+def test_a_named_switch_is_fitted_as_it_stands(run):
+    facts = run("fit --example pipe_flow --response tau --switch --check none --json").json
+    assert "switch=True" in facts["model"] and "shapes" not in facts
+    assert 1500 < facts["crossovers"][0]["median"] < 3000

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,6 +6,11 @@ import pandas as pd
 import pytest
 
 import bayesda as bd
+
+
+@pytest.fixture(scope="module")
+def pipes():
+    return bd.analyse(bd.example("pipe_flow"), "tau", random_seed=0)
 
 
 def test_one_power_law_is_the_whole_answer_where_it_is_right(trees):
@@ -18,6 +24,33 @@ def test_one_power_law_is_the_whole_answer_where_it_is_right(trees):
     y = np.log(trees.si("volume") / trees.si("diameter") ** 3)
     expected = np.sqrt(np.mean(((y - hat @ y) / (1 - np.diag(hat))) ** 2))
     assert found.held_out.loc["power law", "rms_log_error"] == pytest.approx(expected, rel=0.03)
+
+
+def test_pipe_flow_is_predicted_to_near_its_noise_and_no_sound_row_is_blamed(pipes):
+    truth = bd.example("pipe_flow", noise=0)
+    misses = np.log(pipes.predict(truth)["median"] / truth["tau"])
+    assert np.sqrt(np.mean(misses**2)) < 0.03
+    assert pipes.check.verdict != "violated" and pipes.formula == "switch"
+    assert len(pipes.fit.outliers()) <= 1 and not pipes.fit.problems
+    errors = pipes.held_out["rms_log_error"]
+    assert 0.028 < errors[pipes.best] < 0.05 and errors["power law"] > 0.3
+
+
+def test_a_larger_pipe_in_other_units_has_the_same_friction(pipes):
+    small = {"D": 0.02, "roughness": 2e-5, "U": 1.0, "rho": 1000, "mu": 1e-3}
+    large = {"mu [cP]": 1, "rho [g/cm^3]": 1, "U [cm/s]": 1, "roughness [mm]": 2, "D [km]": 0.002}
+    first, second = pipes.predict(small).iloc[0], pipes.predict(large).iloc[0]
+    assert second["median"] * 100**2 == pytest.approx(first["median"], rel=1e-6)
+
+
+def test_the_report_leads_with_the_finding_and_has_the_charts(pipes, tmp_path):
+    text = str(pipes)
+    marks = ["tau does not follow one power law", "Re^", "On rows left out", "Next:"]
+    assert sorted(marks, key=text.index) == marks and "WARNING" not in text
+    assert json.loads(json.dumps(pipes.to_dict()))["law"]["shape"] == "switch"
+    pipes.report(tmp_path / "pipes.html")
+    page = (tmp_path / "pipes.html").read_text("utf-8")
+    assert "coloured by the next" in page and "miss against each group" in page
 
 
 def test_a_sum_is_preferred_to_a_curve_that_does_no_better():
@@ -46,6 +79,27 @@ def test_predictors_with_no_logarithm_enter_linearly_in_any_units():
     assert found.predict(new)["median"][0] == pytest.approx(law(30.48, -6.096, 0, 5), rel=0.01)
 
 
+@pytest.mark.parametrize("shift", [0, -6, -40])
+def test_a_response_may_be_zero_or_negative(shift):
+    x = np.linspace(1, 10, 60)
+    truth = {0: 0.02 * x**3, -6: 2 * x - 6, -40: -3 * x**0.5}[shift]
+    y = truth + np.random.default_rng(0).normal(0, 0.1, 60)
+    found = bd.analyse({"x": x, "y": np.round(y, 1)}, "y", random_seed=0)
+    assert np.abs(found.predict({"x": x})["median"] - truth).max() < 0.2
+    assert found.held_out.loc[found.best, "rms_error"] == pytest.approx(0.1, abs=0.03)
+
+
+def test_decibels_error_columns_and_labels_are_taken_as_they_come():
+    rng = np.random.default_rng(0)
+    speed, rig = rng.uniform(10, 80, 60), np.repeat(list("abcd"), 15)
+    level = 50 * np.log10(speed) + np.repeat([0, 1, -1, 2], 15) + rng.normal(0, 0.3, 60)
+    data = {"Mach": speed / 340, "SPL [dB]": level, "rig": rig, "day": ["Mon", "Tue"] * 30}
+    found = bd.analyse(data | {"Mach_err": rng.uniform(1e-4, 2e-4, 60)}, "SPL", random_seed=0)
+    assert found.fit.settled.predictors == ("Mach",) and "Mach" in found.fit.settled.errors
+    assert " dB" in found.finding()
+    assert "group='rig'" in str(found) and "group='day'" not in str(found)
+
+
 def test_a_violated_constraint_is_freed_unless_it_is_asked_for():
     x = np.geomspace(1, 100, 40)
     data = {"x [m]": x, "y [m]": x**2 * np.random.default_rng(0).lognormal(0, 0.05, 40)}
@@ -54,3 +108,10 @@ def test_a_violated_constraint_is_freed_unless_it_is_asked_for():
     assert found.fit.settled.constraint == "free"
     with pytest.warns(bd.BayesdaWarning, match="contradict"):
         assert bd.analyse(data, "y", constraint="hard").fit.settled.constraint == "hard"
+
+
+def test_laminar_flow_of_oil_is_no_blunder(reference):
+    found = bd.analyse(reference / "pipes.csv", "tau", ["D", "U", "rho", "mu"], random_seed=0)
+    oil = found.predict({"D": 0.1013, "U": 0.1, "rho": 930, "mu": 0.46}).iloc[0]
+    assert oil["median"] == pytest.approx(8 * 0.46 * 0.1 / 0.1013, rel=0.08)
+    assert found.check.verdict != "violated"

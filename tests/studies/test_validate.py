@@ -44,6 +44,7 @@ def test_a_left_out_group_is_predicted_as_a_new_one():
     assert found.by_category.loc[("c", "fit"), "bias"] == pytest.approx(-np.log(1.3), abs=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:The data bend")
 def test_ranges_show_where_a_baseline_fails():
     fit = bd.fit(bd.PowerLaw("tau", noise="normal"), bd.example("pipe_flow"), random_seed=0)
     found = bd.validate(fit, baselines={"laminar": "8 * mu * U / D"}, random_seed=0)

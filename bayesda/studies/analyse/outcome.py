@@ -7,24 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesda.data.table import Table
 from bayesda.errors import warn
-from bayesda.graph.arrays import spaced, thinned
 from bayesda.models.specs.laws import LawSpec
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
-from bayesda.results.prediction import replicate
+from bayesda.results.posterior import regression_of
 from bayesda.studies.analyse.checked import fit_checked
 from bayesda.studies.analyse.columns import take_linearly
+from bayesda.studies.analyse.held_out import held_out_errors
 from bayesda.studies.analyse.shapes import POWER_LAW, signed, weigh
 from bayesda.studies.check.verdict import DimensionCheck
 from bayesda.studies.compare import Comparison, rank
-from bayesda.studies.validate import scores
-
-_DRAWS, _MOST_ROWS = 1000, 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,9 +51,8 @@ class Outcome:
     @cached_property
     def held_out(self) -> pd.DataFrame:
         """The errors of `fit`, `law` and the power law on rows left out, as `validate` has them."""
-        unit = self.fit.data.units[self.fit.problem.response]
         names = [name for name in self.fits if name in (self.best, self.formula, POWER_LAW)]
-        return pd.DataFrame({name: scores(_left_out(self.fits[name]), unit) for name in names}).T
+        return pd.DataFrame({name: held_out_errors(self.fits[name]) for name in names}).T
 
 
 def examine(
@@ -76,7 +71,7 @@ def examine(
     first, found, _ = fit_checked(
         signed(model, table), table, check=check, insist=insist, random_seed=rng, **sampling
     )
-    if not (found and found.shape and found.shape.curved):
+    if not regression_of(first).bend.curved:
         outcome = Outcome({POWER_LAW: first}, POWER_LAW, POWER_LAW, found)
     else:
         fits, best, formula, ranking = weigh(first, rng, executor, **sampling)
@@ -84,19 +79,3 @@ def examine(
     for message in outcome.fit.problems:
         warn(message)
     return outcome
-
-
-def _left_out(fit: Fit) -> pd.DataFrame:
-    """Predict each row from the others, by weighting the draws as leave-one-out does."""
-    rows = np.arange(len(fit.data))[thinned(len(fit.data), _MOST_ROWS)]
-    problem, response = fit.problem.take(rows), fit.problem.response
-    part = Fit.from_draws(fit.model, problem, fit.draws, fit.seed)
-    terms = part.target.pointwise(spaced(fit.draws.values, _DRAWS), problem.rows).T
-    weights = np.exp(terms.min(axis=0) - terms)
-    weights = np.minimum(weights, np.sqrt(len(weights)) * weights.mean(axis=0))  # Ionides (2008).
-    levels = np.quantile(
-        replicate(part, _DRAWS), [0.5, 0.025, 0.975], 0, method="inverted_cdf", weights=weights
-    )
-    median, lower, upper = fit.data.units[response].from_si(levels)
-    columns = {"median": median, "lower": lower, "upper": upper}
-    return pd.DataFrame({"observed": problem.table[response], **columns})

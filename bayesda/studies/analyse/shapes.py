@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesda.data.table import Table
-from bayesda.dimensions.groups import varying_groups
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import cut
 from bayesda.graph.target import Target
-from bayesda.models.specs.laws import AdditivePowerLaw, LawSpec
+from bayesda.models.effects.curve.effect import curve_axes
+from bayesda.models.specs.laws import AdditivePowerLaw, LawSpec, PowerLawMixture
 from bayesda.results import criteria
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit_problem
+from bayesda.results.posterior import regression_of
+from bayesda.studies.analyse.held_out import held_out_errors, on_some_rows
 from bayesda.studies.compare import Comparison, rank
 from bayesda.studies.parallel import map_seeded
 
 POWER_LAW, CURVE = "power law", "curve"
-_MOST_ROWS = 2000  # The shapes are weighed on so many, and the winner is then fitted to all.
+_MOST_ROWS = 600  # The shapes are weighed on so many, and the winner is then fitted to all.
 _MOST_BLENDED = 3  # With more groups than this, a blend is slow to find and too long to read.
+_MOST_PARAMETERS = 18  # A larger formula is slow to sample, so it must have a chance of winning.
 
 
 class Weighed(NamedTuple):
@@ -45,19 +49,34 @@ def signed(law: LawSpec, table: Table) -> LawSpec:
     return AdditivePowerLaw(**_shared(law), terms=1, signs=(-1,)) if is_negative else law
 
 
-def formulas(law: LawSpec, first: Fit) -> dict[str, LawSpec]:
-    """Return the formulas that are worth trying in place of one power law."""
+def _best_formula(
+    first: Fit, table: Table, rival: float, rng: np.random.Generator, executor: Executor | None
+) -> dict[str, LawSpec]:
+    """Return the formula whose best fit is the most promising, by name, if it beats one law.
+
+    `rival` is the LOO score that a formula has to reach to be the one that predicts best.
+    """
+    law: Any = first.model
     shared, y = _shared(law), first.data.si(law.response)
     if law.fixed or law.priors:  # Those speak of one law's parameters.
         return {}
+    models: dict[str, LawSpec] = {
+        POWER_LAW: law,
+        "sum": AdditivePowerLaw(**shared, signs=(-1, -1) if y.max() <= 0 else None),
+    }
     if y.min() < 0:
-        difference = AdditivePowerLaw(**shared, signs=(1, -1))
-        signs = (-1, -1) if y.max() <= 0 else (1, 1)
-        return {"difference": difference, "sum": AdditivePowerLaw(**shared, signs=signs)}
-    models: dict[str, LawSpec] = {"sum": AdditivePowerLaw(**shared)}
-    if len(varying_groups(first.data, law.response, first.problem.columns)) <= _MOST_BLENDED:
-        models["blend"] = AdditivePowerLaw(**shared, power="infer")
-    return models
+        models["difference"] = AdditivePowerLaw(**shared, signs=(1, -1))
+    else:
+        models["switch"] = PowerLawMixture(**shared, switch=True)
+    promise = partial(_promise, table=table, rival=rival)
+    promises = dict(zip(models, map_seeded(promise, models.values(), rng, executor), strict=True))
+    if y.min() >= 0 and curve_axes(regression_of(first).mean).shape[1] <= _MOST_BLENDED:
+        # A sum can only bend upwards. If that does not help, follow the smaller term.
+        side = "positive" if promises["sum"] > promises[POWER_LAW] else "negative"
+        models["blend"] = AdditivePowerLaw(**shared, power=side)
+        promises["blend"] = promise(models["blend"], rng)
+    name = max(promises, key=promises.__getitem__)
+    return {} if name == POWER_LAW else {name: models[name]}
 
 
 def weigh(
@@ -68,36 +87,33 @@ def weigh(
     Sampling a formula takes longer than finding its best fit, so only one is sampled.
     """
     law: Any = first.model
-    table, is_long = first.data, len(first.data) > _MOST_ROWS
-    if is_long:
-        table = table.take(np.sort(rng.choice(len(table), _MOST_ROWS, replace=False)))
-    models = formulas(law, first)
-    promises = map_seeded(partial(_promise, table=table), models.values(), rng, executor)
-    promising = sorted(zip(promises, models, strict=True))[-1:]
-    models = {name: models[name] for promise, name in promising if np.isfinite(promise)}
-    models = {POWER_LAW: law, **models}
+    part = on_some_rows(first, _MOST_ROWS)
+    table = part.data
     quick = sampling | {"sampler": "brief"} if sampling["sampler"] == "auto" else sampling
-    wanted = [name for name in models if name != POWER_LAW or is_long]
-    made = map_seeded(partial(_fit, table=table, **quick), map(models.get, wanted), rng, executor)
-    fits = {POWER_LAW: first} | {name: fit for name, fit in zip(wanted, made, strict=True) if fit}
-    scores = {name: criteria.loo(fit, refit=False) for name, fit in fits.items()}
-    # The order is that of simplicity, but a fit that did not converge is a last resort.
-    order: Any = {name: (not fit.draws.converged, i) for i, (name, fit) in enumerate(fits.items())}
-
-    def ranked(names: list[str]) -> Comparison:
-        own = {name: scores[name] for name in names}
-        return rank({name: fits[name] for name in names}, complexity=order, scores=own)
-
-    ranking = ranked(list(fits))
-    best = ranking.best
-    formula = ranked([name for name in fits if name != CURVE]).best if best == CURVE else best
+    made = {POWER_LAW: part, CURVE: _fit(replace(law, curve=True), rng, table, **quick)}
+    scores = {name: criteria.loo(fit, refit=False) for name, fit in made.items() if fit}
+    rival = max(score.elpd for score in scores.values())
+    for name, model in _best_formula(first, table, rival, rng, executor).items():
+        if fit := _fit(model, rng, table, **quick):
+            made[name], scores[name] = fit, criteria.loo(fit, refit=False)
+    fits = {
+        name: fit for name in sorted(made, key=lambda name: name == CURVE) if (fit := made[name])
+    }
+    # A formula is simplest, unless it did not converge. One power law is known to bend.
+    order: Any = {n: (n == POWER_LAW, not f.draws.converged, n == CURVE) for n, f in fits.items()}
+    ranking = rank(fits, complexity=order, scores=scores)
+    best = formula = ranking.best
+    if best == CURVE:  # Heavy tails can give a formula the better score, and yet larger errors.
+        figures = {name: held_out_errors(fit) for name, fit in fits.items() if name != CURVE}
+        errors = pd.DataFrame(figures).loc[["rms_log_error", "rms_error"]].dropna()
+        formula = errors.iloc[0].idxmin()
     fits[POWER_LAW] = first
-    if is_long and best != POWER_LAW:
-        fits[best] = _fit(models[best], rng, first.data, **quick) or fits[best]
+    if part is not first and best != POWER_LAW:
+        fits[best] = _fit(fits[best].model, rng, first.data, **quick) or fits[best]
     return Weighed(fits, best, formula, ranking)
 
 
-def _promise(model: LawSpec, rng: np.random.Generator, table: Table) -> float:
+def _promise(model: LawSpec, rng: np.random.Generator, table: Table, rival: float) -> float:
     """Score a formula's best fit, less twice Schwarz's penalty, so that only clear gains pay."""
     try:
         problem: Any = model.prepare(table)
@@ -105,7 +121,10 @@ def _promise(model: LawSpec, rng: np.random.Generator, table: Table) -> float:
     except BayesdaError:  # Such as two terms that the units leave identical.
         return -np.inf
     height = target.pointwise(best, problem.trial.rows).sum()
-    return float(np.fmax(height, -np.inf)) - target.size * np.log(len(table))
+    height = float(np.fmax(height + problem.unit_jacobian().sum(), -np.inf))
+    if model.size > 1 and target.size > _MOST_PARAMETERS and height < rival:
+        return -np.inf
+    return height - target.size * np.log(len(table))
 
 
 def _fit(model: Any, rng: np.random.Generator, table: Table, **sampling: Any) -> Fit | None:
