@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,12 @@ class LinearSystem:
     """The sum of squares that no coefficient can reach."""
     log_jacobian: np.ndarray
     """Turns the density of the transformed response into one of the response in SI."""
+
+    @cached_property
+    def decomposed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The design's singular values and right vectors, and the target along its left ones."""
+        left, singular, rotation = np.linalg.svd(self.design)
+        return singular, rotation, turned(self.target, left)
 
 
 class Conjugate(ABC):
@@ -57,6 +64,11 @@ class Conjugate(ABC):
         self, outer: np.ndarray, sigma: np.ndarray, z: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
         """Return every other free variable, from draws of the standardised coefficients."""
+
+
+def turned(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Multiply each vector by its own matrix, or all of them by one."""
+    return vectors @ matrices[0] if len(matrices) == 1 else (vectors[:, None] @ matrices)[:, 0]
 
 
 def triangular(*parts: np.ndarray) -> np.ndarray:

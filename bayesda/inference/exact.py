@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesda.graph.conjugate import Conjugate, LinearSystem
+from bayesda.graph.conjugate import Conjugate, turned
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 
@@ -45,27 +45,17 @@ def sample_exact(
         edges, log_mass = over_sigma(_centres(outer_edges)[0], _FINE // 2)
     sigma = np.exp(_draw(edges, log_mass, cell, rng)[0])
 
-    singular, rotation, projection = _decompose(form.system(outer))
+    singular, rotation, projection = form.system(outer).decomposed
     variance = (sigma**2 + form.floor**2)[:, None]
     shrink = 1 / (singular**2 + variance)
     # The symmetric square root gives the same draws however the SVD resolves ties and signs.
-    noise = _turned(rng.standard_normal(shrink.shape), rotation.swapaxes(1, 2))
+    noise = turned(rng.standard_normal(shrink.shape), rotation.swapaxes(1, 2))
     rotated = singular * projection * shrink + np.sqrt(variance * shrink) * noise
-    z = _turned(rotated, rotation)
+    z = turned(rotated, rotation)
 
     outer = np.broadcast_to(outer, total)
     values = form.scales(outer, sigma)[0] | form.coefficients(outer, sigma, z, rng)
     return Draws(values, chains, "exact", converged=True, log_evidence=float(log_evidence))
-
-
-def _turned(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """Multiply each vector by its own matrix, or all of them by one."""
-    return vectors @ matrices[0] if len(matrices) == 1 else (vectors[:, None] @ matrices)[:, 0]
-
-
-def _decompose(system: LinearSystem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    left, singular, rotation = np.linalg.svd(system.design)
-    return singular, rotation, np.einsum("...ij,...i->...j", left, system.target)
 
 
 def _sigma_density(
@@ -73,7 +63,7 @@ def _sigma_density(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return the joint log density of the data and log sigma, one row for each outer value."""
     system = form.system(outer)
-    singular, _, projection = _decompose(system)
+    singular, _, projection = system.decomposed
     spare = form.rows - singular.shape[1]
     constant = system.log_jacobian[:, None] - form.rows / 2 * np.log(2 * np.pi)
 

@@ -17,7 +17,7 @@ from bayesda.inference.draws import MIN_ESS, Draws, diagnose
 
 _WALKERS, _WARM_UP, _LEAST_DRAWS = 40, 15, 2000
 _ROUNDS, _PROBES, _LONGEST_MOVE = 25, 12, 1.5
-_ACCEPTED, _MOST_STEPS, _TAILS = 0.75, 16, 3.0
+_ACCEPTED, _MOST_STEPS, _TAILS = 0.85, 16, 3.0
 
 
 class _Frame:
@@ -142,8 +142,9 @@ class _Walkers:
 
     def move(self) -> float:
         """Take each about a quarter turn, and return the share of them that are accepted."""
-        self._redraw_noise()
         steps = min(int(np.ceil(np.pi / 2 / self.step)), _MOST_STEPS)
+        if self.rng.random() < steps / 3:
+            self._redraw_noise()
         angle = min(np.pi / 2 / steps, self.step) * self.rng.uniform(
             0.6, 1.2, (len(self.points), 1)
         )

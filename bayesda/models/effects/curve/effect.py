@@ -24,7 +24,7 @@ from bayesda.models.search import Modes
 
 WEIGHTS, UNSEEN = "curve_weights", "curve_unseen"
 _NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
-_MOST_ON_GRID = 32  # With an outer parameter, the exact sampler is slow on a wider basis.
+_MOST_BESIDE_GROUPS = 32  # With groups, the exact sampler is slow on a wider basis.
 # Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
 _LEAST_NU = 4.0
 _LEARNT: WeakKeyDictionary[Table, dict[Any, Learnt]] = WeakKeyDictionary()
@@ -53,11 +53,13 @@ class Curve(Effect):
             basis = self.learnt.basis
         else:
             basis = expand(self.place(table, inputs), inputs)
-        if observed and table is self.mean.table:
-            return {"curve_basis": basis, "curve_gap": np.zeros(len(table))}
-        unresolved = inputs["curve_variances"].sum() - np.einsum("ij,ij->i", basis, basis)
-        variance = np.maximum(unresolved - inputs["curve_absorbed"], 0) + inputs["curve_doubt"]
-        return {"curve_basis": basis, "curve_gap": np.sqrt(variance)}
+        gap = np.zeros(len(table))
+        if not (observed and table is self.mean.table):
+            unresolved = inputs["curve_variances"].sum() - np.einsum("ij,ij->i", basis, basis)
+            gap += np.maximum(unresolved - inputs["curve_absorbed"], 0) + inputs["curve_doubt"]
+        if (pinned := inputs.get("curve_pinned")) is not None:
+            basis = basis - basis @ pinned @ pinned.T
+        return {"curve_basis": basis, "curve_gap": np.sqrt(gap)}
 
     def declare(self, scope: Scope) -> Tensor:
         if self.mean.noise.law == "student" and "nu" not in scope.priors:
@@ -69,8 +71,7 @@ class Curve(Effect):
     def blocks(self, inputs: Arrays, rows: Arrays) -> list[Block] | None:
         basis = rows["curve_basis"]
         width = basis.shape[1]
-        has_outer = self.is_grouped or (self.mean.is_transformed and "fixed_power" not in inputs)
-        if has_outer and width > _MOST_ON_GRID:
+        if self.is_grouped and width > _MOST_BESIDE_GROUPS:
             return None
         return [
             Block(basis, np.zeros(width), np.eye(width), lambda z: {WEIGHTS: z}),
@@ -136,7 +137,7 @@ class CurvedRegression(Regression):
     """A regression with a `Curve`. Its other inputs and its starts are those of the bare `law`."""
 
     is_wide = True
-    unread = ("curve_axes", "curve_turns", "curve_variances", "curve_landmarks", "curve_projection")
+    unread = tuple(f"curve_{n}" for n in "axes turns variances landmarks projection pinned".split())
 
     @property
     def curve(self) -> Curve:

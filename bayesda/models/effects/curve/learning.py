@@ -13,6 +13,7 @@ from bayesda.graph.arrays import Arrays, as_arrays, cut
 from bayesda.graph.blocks import run_blocks, slices
 from bayesda.graph.optimise import Optimiser
 from bayesda.graph.target import Target
+from bayesda.models.bend import span
 from bayesda.models.effects.curve.kernel import Kernel, Misses, Search
 from bayesda.models.regression import Regression
 
@@ -21,6 +22,7 @@ _SEARCH_ROWS, _NEIGHBOURS = 320, 10
 _CANDIDATES, _MOST_LANDMARKS, _MOST_CELLS = 1500, 1200, 19_200_000
 # Few widths of the basis occur, so that other data can use the same graph.
 _WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640)
+_LOSS = 0.002  # What a shorter basis may add to the squared error, over the noise's variance.
 _FAINT = 0.03  # A share of the noise's variance that the basis need not resolve.
 
 
@@ -82,6 +84,9 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     basis = expand(place, inputs)
     unresolved = kernel.variances.sum() - np.einsum("ij,ij->i", basis, basis)
     absorbed = max(np.median(unresolved) - _FAINT * search.noise, 0)  # The fitted noise has this.
+    if not (law.mean.is_linear or law.is_mixture):  # Or the two would trade along curved ridges.
+        weight = noise[setting, None] ** -0.5
+        inputs |= as_arrays({"curve_pinned": _shared(weight * basis, weight * misses.law)})
     overfit = search.freedom / max(len(order) - search.freedom, search.freedom)
     doubt = 1.5 * overfit * search.scale**2 / np.mean(1 / search.doubt)
     inputs |= as_arrays(
@@ -137,8 +142,9 @@ def _spread_out(place: np.ndarray, most: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     rows, width = rng.permutation(len(place)), 1e-3
     while len(rows) > most:
-        cells = np.floor(place[rows] / width + rng.random(place.shape[1]))
-        rows, width = rows[~pd.DataFrame(cells).duplicated()], 1.15 * width
+        cells = np.floor(place[rows] / width + rng.random(place.shape[1])).astype(int)
+        codes = cells @ rng.integers(2**40, size=place.shape[1])
+        rows, width = rows[~pd.Index(codes).duplicated()], 1.15 * width
     return rows
 
 
@@ -153,6 +159,15 @@ def _telling_order(place: np.ndarray) -> np.ndarray:
     close = KDTree(place).query(place[broad[: len(broad) // _NEIGHBOURS]], _NEIGHBOURS)[1].ravel()
     mixed = np.column_stack([broad[: len(close)], close]).ravel()
     return pd.unique(np.concatenate([mixed, np.arange(len(place))]))
+
+
+def _shared(basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Return the directions of the weights that would do what the law's own parameters can."""
+    overlap = basis.T @ span(slopes, 1e-6)
+    gram = basis.T @ basis
+    copied = overlap.T @ np.linalg.solve(gram + np.diag(1 + 1e-12 * gram.diagonal()), overlap)
+    shares, moves = np.linalg.eigh(copied)
+    return np.linalg.qr(overlap @ moves[:, shares > 0.9])[0]
 
 
 def _project(
@@ -173,7 +188,9 @@ def _project(
     factor, chosen = np.tril(factor[:, :rank]), pivots[:rank] - 1
     strengths, axes = np.linalg.eigh(factor.T @ factor)
     least = share * min(_FAINT * (total / len(place)) ** 2, 0.5) + rounding
-    used = int(np.clip(np.sum(strengths > least), 1, most))
+    full = strengths.clip(0) / share
+    losses = np.cumsum(full**2 / (1 + full)) / len(place)  # Of leaving out the faintest.
+    used = int(np.clip(np.sum((strengths > least) & (losses > _LOSS)), 1, most))
     axes = axes[:, ::-1][:, :used]
     axes = axes * np.sign(np.cos(np.arange(rank)) @ axes)  # Rounding must not flip a sign.
     projection = solve_triangular(factor[:rank].T, axes) * weight[chosen, None]
