@@ -12,7 +12,7 @@ from bayesda.graph.arrays import Arrays, count, cut, spaced
 from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.graph.quadratic import Quadratic
 from bayesda.models import options
-from bayesda.models.effects.curve.effect import WEIGHTS
+from bayesda.models.effects.curve.effect import WEIGHTS, CurvedRegression
 from bayesda.results.posterior import Posterior, regression_of
 from bayesda.results.prediction import affordable
 
@@ -53,7 +53,10 @@ def local_exponents(fit: Posterior, new: Any = None, *, ci_prob: float = 0.95) -
 
     def slopes(name: str) -> np.ndarray:
         step = _STEP * table.si(name) if name in mean.linear else _STEP
-        ends = [problem.encode(mean.nudged(table, name, s), observed=False) for s in (step, -step)]
+        tables = [mean.nudged(table, name, own) for own in (step, -step)]
+        ends = [problem.encode(own, observed=False) for own in tables]
+        if isinstance(problem, CurvedRegression):
+            problem.curve.across(tables, ends, problem.inputs)
 
         def summarise(block: slice) -> np.ndarray:
             # A row keeps its component of a mixture: the one it follows, if it was fitted.

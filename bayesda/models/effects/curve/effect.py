@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from bayesda.data.table import Table
 from bayesda.graph.arrays import Arrays, Tensor, count, spaced, thinned
+from bayesda.models.effects.curve.kernel import Kernel
 from bayesda.models.effects.curve.learning import Learnt, expand, learn
 from bayesda.models.effects.curve.shape import shape_of
 from bayesda.models.parts import Block, Effect, Mean, Scope
@@ -60,6 +61,14 @@ class Curve(Effect):
         if (pinned := inputs.get("curve_pinned")) is not None:
             basis = basis - basis @ pinned @ pinned.T
         return {"curve_basis": basis, "curve_gap": np.sqrt(gap)}
+
+    def across(self, tables: list[Table], ends: list[Arrays], inputs: Arrays) -> None:
+        """Set the gaps of two very close sets of rows, so that they differ as the curve may."""
+        kernel = Kernel(inputs["curve_turns"], inputs["curve_variances"])
+        whole = kernel.change(np.subtract(*(self.place(table, inputs) for table in tables)))
+        known = np.sum(np.subtract(*(rows["curve_basis"] for rows in ends)) ** 2, axis=1)
+        ends[0]["curve_gap"] = np.sqrt(np.maximum(whole - known, 0))
+        ends[1]["curve_gap"] = np.zeros(len(known))
 
     def declare(self, scope: Scope) -> Tensor:
         if self.mean.noise.law == "student" and "nu" not in scope.priors:

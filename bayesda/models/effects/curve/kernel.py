@@ -19,6 +19,7 @@ _FLAT = 1e4  # A variance that leaves the law's own coefficients free.
 _MIXING = 0.5  # The prior sd of one group's share in the direction of another.
 _WILD = 6.0  # A row that the others miss by this many sd is set aside.
 _STEPS, _LEAST_GAIN = 30, 0.1
+_HEDGE = 0.6  # A mean of kernels is rougher than any one, so the draws are kept this close.
 _TILE_CELLS = 2**14
 
 
@@ -37,6 +38,11 @@ class Kernel:
             for tile in slices(len(left), max(_TILE_CELLS // len(right), 1)):
                 total[tile] += _matern(cdist(here[tile], there), variance, smooth=i % 2 == 0)[0]
         return total
+
+    def change(self, steps: np.ndarray) -> np.ndarray:
+        """Return the variance of the curve's change over each of some very short steps."""
+        steepness = self.variances * np.resize([1 / 3, 1], len(self.variances))
+        return steepness @ np.sum((steps @ self.turns) ** 2, axis=2)
 
 
 def _matern(distance: np.ndarray, variance: float, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +87,8 @@ class Search:
         self.misses, size = misses, misses.place.shape[1]
         self.mixing = ~np.eye(size, dtype=bool) & mixed
         counts = [1, 1, 1, 1, size, size, int(self.mixing.sum())]
-        self.mean = np.repeat([-1.5, -1.0, 0.5, -1.5, -1.0, 1.0, 0.0], counts)
-        self.sd = np.repeat([3.0, 2.0, 2.0, 2.0, 1.75, 1.5, _MIXING], counts)
+        self.mean = np.repeat([-1.5, -1.0, 0.5, -1.5, -2.0, 1.0, 0.0], counts)
+        self.sd = np.repeat([3.0, 2.0, 2.0, 2.0, 2.5, 1.5, _MIXING], counts)
         axes, strengths, _ = np.linalg.svd(misses.law, full_matrices=False)
         axes = axes[:, strengths > 1e-6 * strengths.max(initial=0)]
         self.free = _FLAT * len(misses) * axes @ axes.T
@@ -214,7 +220,7 @@ class Search:
         for move, expected in zip(moves, np.sum(normal**2, axis=1) / 2, strict=True):
             for side in (move, -move):
                 found = max(self._cost(self.settings + side)[0] - self.cost, expected)
-                kernels.append(self.kernel(self.settings + side * np.sqrt(expected / found)))
+                kernels.append(self.kernel(self.settings + _HEDGE * side * np.sqrt(expected / found)))
         variances = np.concatenate([kernel.variances for kernel in kernels])
         turns = np.concatenate([kernel.turns for kernel in kernels])
         return Kernel(turns, variances * self.scale**2 / len(kernels))
