@@ -30,6 +30,7 @@ nav:
       - fit.md
       - check.md
       - sensitivity.md
+      - curve.md
       - sums.md
       - formulas.md
       - discover.md
@@ -41,6 +42,7 @@ nav:
   - Methods:
       - methods/models.md
       - methods/inference.md
+      - methods/curve.md
       - methods/check.md
       - methods/formulas.md
       - methods/boxcox.md

@@ -65,6 +65,11 @@ def cases():
     yield "PowerLawMixture", bd.PowerLawMixture("y", ["x"], priors=small), curve, "population", 150
     switch = bd.PowerLawMixture("y", ["x"], switch=True, priors=small)
     yield "PowerLawMixture, switch", switch, curve, "population", 150
+    curved = bd.PowerLaw(
+        "y", ["x"], noise="normal", noise_scale="log", independent=True, curve=True
+    )
+    yield "PowerLaw, curve", curved, curve, "exact", 400
+    yield "PowerLaw, curve", replace(curved, noise="student", priors=small), curve, "brief", 100
     cars = bd.example("cars_stopping")
     yield "BoxCox", bd.BoxCox("distance ~ speed"), cars, "exact", 500
     yield "BoxCox, Laplace", bd.BoxCox("distance ~ speed", noise="laplace"), cars, "population", 200

@@ -158,6 +158,9 @@ def _best_scale(trial: _Trial) -> tuple[str, float]:
     y = problem.table.si(problem.response)[line.positions]
     if problem.is_mixture or (y <= 0).any() or len(y) < 2 * line.columns.shape[1] + 6:
         return "log", 0.0
+    if trial.curved:
+        gain = trial.curved.additive_gain()
+        return ("linear", gain) if gain > _CLEAR else ("log", 0.0)
     some = np.delete(np.arange(len(y)), gross_rows(line.columns[:, -1]))
     some = some[thinned(len(some), MOST_ROWS)]
     design, misses = line.columns[some, :-1], line.columns[some, -1]

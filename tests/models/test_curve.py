@@ -129,6 +129,14 @@ def test_typos_are_named_and_do_not_bend_it():
     assert {5, 70} <= set(fit.outliers().index) <= {5, 30, 70}
 
 
+def test_additive_noise_is_found_beside_the_curve():
+    data, truth = wavy()
+    data["y"] = truth + np.random.default_rng(1).normal(0, 0.2, len(truth))
+    model = bd.PowerLaw("y", curve=True)
+    assert model.prepare(data).spec.noise_scale == "linear"
+    assert model.prepare(wavy()[0]).spec.noise_scale == "log"
+
+
 def test_repeated_rows_do_not_make_it_chase_the_noise():
     data, _ = wavy(40)
     pasted = {name: np.tile(column, 5) for name, column in data.items()}
@@ -149,10 +157,10 @@ def test_rows_at_a_kink_or_in_a_noisy_range_are_no_outliers():
 @pytest.mark.parametrize(
     "model",
     [
-        bd.PowerLaw("y", ["x"], curve=True, constraint="free", noise="laplace"),
+        bd.PowerLaw("y", ["x"], curve=True, constraint="free"),
         bd.PowerLaw("y", ["x"], curve=True, group="rig"),
         bd.BoxCox("y ~ log(x)", curve=True),
-        bd.Correlation("y", "x^0.7", curve=True),
+        bd.Correlation("y", "A * x / (1 + x / B)", parameters=["A", "B"], curve=True),
     ],
     ids=repr,
 )

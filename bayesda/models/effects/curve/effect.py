@@ -146,7 +146,7 @@ class CurvedRegression(Regression):
     """A regression with a `Curve`. Its other inputs and its starts are those of the bare `law`."""
 
     is_wide = True
-    unread = tuple(f"curve_{n}" for n in "axes turns variances landmarks projection pinned".split())
+    unread = tuple(f"curve_{n}" for n in ["axes", "turns", "variances", "landmarks", "projection", "pinned"])
 
     @property
     def curve(self) -> Curve:
@@ -169,6 +169,7 @@ class CurvedRegression(Regression):
         shapes = ("nu", "blunder_rate")
         priors = {k: prior for k, prior in (self.spec.priors or {}).items() if k not in shapes}
         spec = replace(self.spec, curve=False, noise="laplace", blunders=False, priors=priors)
+        spec = replace(spec, independent=True, group_exponents=False)
         table, axes = self.mean.table, {"curve_axes": curve_axes(self.mean)}
         known = _LEARNT.setdefault(table, {})
         if spec not in known:
@@ -213,7 +214,17 @@ class CurvedRegression(Regression):
             return super().choose_noise()
         misses = self.own_misses()
         is_wild = np.abs(misses).max() > max(_WILD * np.quantile(np.abs(misses), 0.68), 0.01)
-        return choose_noise(0 * misses[:, None], misses) if is_wild else ("normal", False)
+        if not is_wild:
+            return "normal", False
+        noise, blunders = choose_noise(0 * misses[:, None], misses)
+        sound = misses[np.abs(misses) < np.log(2) / 2]
+        if blunders and len(sound) > len(misses) / 2:  # The rest may have light tails.
+            noise = choose_noise(0 * sound[:, None], sound)[0]
+        return noise, blunders
+
+    def additive_gain(self) -> float:
+        """Return the nats by which additive noise fits better than relative, beside the curve."""
+        return self._learn().additive_gain
 
     def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         ratios = _local_scatter(self.curve.place(self.table, self.inputs), scores)[rows]

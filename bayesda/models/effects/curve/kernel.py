@@ -162,7 +162,7 @@ class Search:
     def _set_aside(self, settings: np.ndarray, precision: np.ndarray) -> bool:
         """Take the weight off rows that the others miss wildly; return whether those changed."""
         noise = np.exp(2 * settings[0]) * self.misses.variance
-        left_out = precision @ self.value / precision.diagonal()
+        self.left_out = left_out = precision @ self.value / precision.diagonal()
         self.doubt = np.maximum(1 / precision.diagonal() - self.aside, noise)
         scores = np.abs(left_out) / np.sqrt(self.doubt)
         wild = scores > _WILD * (1 + 15 / len(scores)) * max(1, np.median(scores) / 0.67)
@@ -220,7 +220,9 @@ class Search:
         for move, expected in zip(moves, np.sum(normal**2, axis=1) / 2, strict=True):
             for side in (move, -move):
                 found = max(self._cost(self.settings + side)[0] - self.cost, expected)
-                kernels.append(self.kernel(self.settings + _HEDGE * side * np.sqrt(expected / found)))
+                kernels.append(
+                    self.kernel(self.settings + _HEDGE * side * np.sqrt(expected / found))
+                )
         variances = np.concatenate([kernel.variances for kernel in kernels])
         turns = np.concatenate([kernel.turns for kernel in kernels])
         return Kernel(turns, variances * self.scale**2 / len(kernels))

@@ -23,6 +23,7 @@ _CANDIDATES, _MOST_LANDMARKS, _MOST_CELLS = 1500, 1200, 19_200_000
 # Few widths of the basis occur, so that other data can use the same graph.
 _WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640)
 _LOSS = 0.002  # What a shorter basis may add to the squared error, over the noise's variance.
+_ODD_ROWS = 0.1  # The nats a row that additive noise can gain from one noisy range alone.
 _FAINT = 0.03  # A share of the noise's variance that the basis need not resolve.
 
 
@@ -36,6 +37,8 @@ class Learnt:
     """With the variance of each row's noise in full."""
     aside: np.ndarray
     """A large variance for each row that the search set aside as wild; else 0."""
+    additive_gain: float
+    """The nats that additive noise would gain over relative."""
 
 
 def expand(place: np.ndarray, inputs: Arrays) -> np.ndarray:
@@ -68,6 +71,8 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     if place.shape[1] > 1:
         mixed = Search(search.misses, mixed=True).climb(search)
         search = max(search, mixed, key=lambda found: found.evidence)
+    y = law.rows["y"][first[order[: len(search.misses)]]]
+    gain = _additive_gain(search, y) if law.noise.scale == "log" and y.min() > 0 else 0.0
     if len(order) > _SEARCH_ROWS:
         most, steps = (560, 6) if len(order) < 3000 else (1000, 15)
         search = Search(settings[order[:most]], bool(search.mixing.any())).climb(search, steps)
@@ -94,9 +99,18 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     )
     aside = np.zeros(len(order))
     aside[order[: len(search.misses)]] = search.aside * search.scale**2
-    return Learnt(
-        inputs, basis, replace(misses, variance=noise[setting] + absorbed), aside[setting]
-    )
+    misses = replace(misses, variance=noise[setting] + absorbed)
+    return Learnt(inputs, basis, misses, aside[setting], gain)
+
+
+def _additive_gain(search: Search, y: np.ndarray) -> float:
+    """Search again with additive noise, if the smaller responses are clearly missed by more."""
+    logs, sizes = np.log(y) - np.log(y).mean(), np.log(np.abs(search.left_out) + 1e-12)
+    if logs @ sizes >= -2 * np.linalg.norm(logs) * sizes.std():
+        return 0.0
+    misses = replace(search.misses, variance=np.exp(-2 * logs).clip(1e-6, 1e6))
+    gain = Search(misses, bool(search.mixing.any())).climb().evidence - search.evidence
+    return gain - _ODD_ROWS * len(y)
 
 
 @np.errstate(all="ignore")
