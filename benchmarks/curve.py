@@ -52,9 +52,9 @@ def simulate(law, rows, predictors, noise, seed):
     return bd.read(columns | {"y": np.exp(law(logs) + rng.normal(0, noise, rows))})
 
 
-def cpu(function):
+def cpu(function, *arguments, **options):
     start = time.process_time()
-    result = function()
+    result = function(*arguments, **options)
     return time.process_time() - start, result
 
 
@@ -104,7 +104,7 @@ def real():
             splits = {"five folds": [fold == k for k in range(5)]}
             for split, masks in (splits | ({"hard split": [hard(table)]} if hard else {})).items():
                 pairs = [(table.take(~mask), table.take(mask)) for mask in masks]
-                fits = [cpu(lambda t=old: bd.fit(model, t, random_seed=0)) for old, _ in pairs]
+                fits = [cpu(bd.fit, model, old, random_seed=0) for old, _ in pairs]
                 ours = np.vstack([by_curve(f, p[1]) for (_, f), p in zip(fits, pairs, strict=True)])
                 theirs = np.vstack([by_process(model, *pair) for pair in pairs])
                 found[split].append((ours, theirs))
@@ -118,7 +118,7 @@ def real():
     print_table(["Data", "Split", "Curve", "Process", "Ratio", "Seconds"], rows())
 
 
-def simulated(repeats=12):
+def simulated(repeats=8):
     def row(name, law, rows, predictors, noise):
         ours, theirs, flattery, slopes, outliers = [], [], [], [], 0
         for seed in range(100, 100 + repeats):
@@ -180,7 +180,7 @@ def timing(rows, predictors, typos=0, repeats=3):
         frame.loc[: typos - 1, "y"] *= 10
         return frame
 
-    runs = [cpu(lambda t=table(s): bd.fit(CURVE, t, random_seed=0)) for s in range(repeats + 1)]  # noqa: B008
+    runs = [cpu(bd.fit, CURVE, table(s), random_seed=0) for s in range(repeats + 1)]
     seconds, fit = float(np.median([seconds for seconds, _ in runs[1:] or runs])), runs[-1][1]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return rows, predictors, typos, fit.sampler, fit.converged, seconds, peak
@@ -193,7 +193,7 @@ def speed():
     sizes = [(100, 4), (500, 4), (2000, 4), (2000, 8), (100, 4, 2), (500, 4, 5), (2000, 8, 5)]
     print_table(TIMING, (timing(*size) for size in sizes))
     ours = timing(60, 4)[5]
-    theirs = cpu(lambda: by_hand(simulate(LAWS["interaction"][0], 60, 4, 0.05, 1)))[0]
+    theirs = cpu(by_hand, simulate(LAWS["interaction"][0], 60, 4, 0.05, 1))[0]
     print_table(["Rows", "Curve", "PyMC by hand", "Ratio"], [(60, ours, theirs, theirs / ours)])
 
 

@@ -28,6 +28,7 @@ _NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
 _MOST_BESIDE_GROUPS = 32  # With groups, the exact sampler is slow on a wider basis.
 # Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
 _LEAST_NU = 4.0
+_UNREAD = ("axes", "turns", "variances", "landmarks", "projection", "pinned")
 _LEARNT: WeakKeyDictionary[Table, dict[Any, Learnt]] = WeakKeyDictionary()
 
 
@@ -65,9 +66,10 @@ class Curve(Effect):
     def across(self, tables: list[Table], ends: list[Arrays], inputs: Arrays) -> None:
         """Set the gaps of two very close sets of rows, so that they differ as the curve may."""
         kernel = Kernel(inputs["curve_turns"], inputs["curve_variances"])
-        whole = kernel.change(np.subtract(*(self.place(table, inputs) for table in tables)))
+        steps = np.subtract(*(self.place(table, inputs) for table in tables))
         known = np.sum(np.subtract(*(rows["curve_basis"] for rows in ends)) ** 2, axis=1)
-        ends[0]["curve_gap"] = np.sqrt(np.maximum(whole - known, 0))
+        side = np.sign(steps @ np.cos(np.arange(steps.shape[1])))  # A step back undoes it.
+        ends[0]["curve_gap"] = side * np.sqrt(np.maximum(kernel.change(steps) - known, 0))
         ends[1]["curve_gap"] = np.zeros(len(known))
 
     def declare(self, scope: Scope) -> Tensor:
@@ -143,10 +145,10 @@ def _local_scatter(place: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 class CurvedRegression(Regression):
-    """A regression with a `Curve`. Its other inputs and its starts are those of the bare `law`."""
+    """A regression with a `Curve`. Its other inputs and its starts are the bare `law`'s."""
 
     is_wide = True
-    unread = tuple(f"curve_{n}" for n in ["axes", "turns", "variances", "landmarks", "projection", "pinned"])
+    unread = tuple(f"curve_{name}" for name in _UNREAD)
 
     @property
     def curve(self) -> Curve:
