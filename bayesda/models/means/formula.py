@@ -30,8 +30,8 @@ from bayesda.models.starts import extremes_first
 _ANCHORS, _STARTS, _VARIATIONS = 128, 2000, 600
 _KEPT, _KNEE = 0.5, 0.1
 _NONLINEAR, _LINEAR = "nonlinear_coordinates", "linear_coordinates"
-_WIDTH, _ROUGH_WIDTH, _LINEAR_WIDTH = 3.0, 2.0, 10.0  # Of the coordinates' priors.
-_LEAN = 1.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
+_WIDTH, _ROUGH_WIDTH, _LINEAR_WIDTH = 3.0, 2.0, 5.0  # Of the coordinates' priors.
+_LEAN = 0.5  # The priors' centre: of two fits that differ only in signs, the positive one wins.
 _TAKEN = ("y", "size", "row", "response", "sigma", "nu", "group", "constant", "chain", "draw")
 _REAL = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
 
@@ -235,7 +235,8 @@ class FormulaMean(Mean):
         is_rough = [bool(self.settings[name].rough) for name in self.free]
         centre, width = np.where(is_rough, [[np.arcsinh(1)], [_ROUGH_WIDTH]], [[_LEAN], [_WIDTH]])
         point = vector(_NONLINEAR, self.free, pm.Normal, mu=centre, sigma=width)
-        linear = vector(_LINEAR, self.space.terms, pm.StudentT, nu=4, sigma=_LINEAR_WIDTH)
+        whole = np.arcsinh(1 / _KNEE) * (np.arange(len(self.space.terms)) == 0)  # As the data are.
+        linear = vector(_LINEAR, self.space.terms, pm.StudentT, nu=4, mu=whole, sigma=_LINEAR_WIDTH)
         if (
             linear
         ):  # The first is like a logarithm and scales the rest, as effects multiply the law.
