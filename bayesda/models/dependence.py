@@ -25,7 +25,7 @@ IN_SEQUENCE = "Rows that follow one another"
 _RATIOS = np.geomspace(0.05, 1e4, 20)  # Of the shared variance to each row's own.
 _CLEAR = 1.0  # The log Bayes factor that shows sharing.
 _SHAPE_COST = 3.0  # What each set of a bend's functions must gain, in nats.
-_GRAIN, _MOST_STEPS = 0.02, 4
+_GRAIN, _MOST_STEPS, _MOST_EXACT = 0.02, 4, 60
 _LEAST_DF, _LEAST_ROWS = 3.0, 8
 
 
@@ -81,6 +81,13 @@ class Pattern:
         df = np.bincount(classes, 1 - np.sum(rotated[:, :-1] ** 2, axis=1))
         if df.sum() < (0.05 if self.is_label else 1.9):  # One contrast between settings is a bend.
             return -np.inf, 0.0
+        if self.index is not None and len(rotated) <= _MOST_EXACT:
+            # The law may take up much of a cluster's error. What it leaves has axes of its own.
+            sums = rotated * np.sqrt(sizes := gains[0, classes])[:, None]
+            left, axes = np.linalg.eigh(np.diag(sizes) - sums[:, :-1] @ sums[:, :-1].T)
+            left, axes = left[left > 1e-6], axes[:, left > 1e-6]
+            squares = np.r_[0 * squares, (sums[:, -1] @ axes) ** 2 / left]
+            df, gains = np.r_[0 * df, np.ones(len(left))], np.r_[gains[0], left][None]
         heights, variances = _grid(misses, len(misses) - known.shape[1], squares, df, gains)
         likely = np.exp(softmax(heights) @ np.log(variances))
         if self.is_label:

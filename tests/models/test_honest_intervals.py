@@ -137,7 +137,8 @@ def test_exponents_vary_by_group_only_where_they_differ():
     data = rigs(np.random.default_rng(0), 0.1)
     fit = bd.fit(model, data, random_seed=1)
     own = [np.polyfit(np.log(rig["x"]), np.log(rig["y"]), 1)[0] for _, rig in data.groupby("rig")]
-    ends = stats.t.interval(0.95, 7, np.mean(own), stats.sem(own))
+    # A flat prior on the scatter costs one more degree of freedom.
+    ends = stats.t.interval(0.95, 6, np.mean(own), stats.sem(own) * np.sqrt(7 / 6))
     assert fit.converged
     assert np.quantile(fit.variables["exponent"], [0.025, 0.975]) == pytest.approx(ends, abs=0.02)
     facts = fit.summary().to_dict()

@@ -144,7 +144,9 @@ def test_an_uncertain_constant_widens_the_coefficient_but_not_predictions_that_s
     data = bd.read(bd.example("trinity"), constants={"E": "7e13 J", "rho": "1.25 kg/m^3"})
     sure, unsure = (
         bd.fit(
-            bd.PowerLaw("radius", noise="normal", errors=errors, independent=True),
+            bd.PowerLaw(
+                "radius", noise="normal", errors=errors, independent=True, noise_scale="log"
+            ),
             data,
             random_seed=1,
         )

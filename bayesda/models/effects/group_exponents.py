@@ -83,7 +83,10 @@ class GroupExponents(Effect):
         return errors | {"group_axis_spread": self.values.std(axis=0)}
 
     def encode(self, table: Table, inputs: Arrays, observed: bool) -> Arrays:
-        return {"group_axes": self.mean.features_of(table, inputs) @ self.axes}
+        # A known group's law turns about its own rows, and a new one's about the data's centre.
+        centres = group_means(self.values, self.groups.index, len(self.groups.labels) + 1)
+        values = self.mean.features_of(table, inputs) @ self.axes
+        return {"group_axes": values - centres[self.groups.index_of(table)]}
 
     def declare(self, scope: Scope) -> Tensor:
         wide, dims = scope.span / scope.inputs["group_axis_spread"], ("group", "group_axis")
