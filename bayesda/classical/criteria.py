@@ -86,6 +86,7 @@ def boxcox_criteria(
     spec, table, _ = BoxCox(formula, shift=shift, noise="normal", independent=True).settle(
         read(data)
     )
+    table.refuse_limits(spec.response, "The classical criteria")
     profile = spec.mean(table, Noise("normal", "boxcox")).profile()
     if powers is not None:
         powers = np.unique([options.number("Each power", p) for p in np.ravel(powers).tolist()])

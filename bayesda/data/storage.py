@@ -33,6 +33,7 @@ def to_dataset(table: Table) -> xr.Dataset:
         "notes": table.notes,
         "dimensions": table.dimensions,
         "errors": dict(table.errors),
+        "sides": {name: sides.tolist() for name, sides in table.sides.items()},
     }
     return xr.Dataset(
         {name: ("table_row", values) for name, values in arrays.items()},
@@ -60,6 +61,7 @@ def from_dataset(dataset: xr.Dataset) -> Table:
         },
         dimensions=tuple(description["dimensions"]),
         errors=description.get("errors", {}),
+        sides={name: np.array(sides) for name, sides in description.get("sides", {}).items()},
     )
 
 

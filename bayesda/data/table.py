@@ -69,6 +69,8 @@ class Table:
     errors
         For each column whose standard errors the source gives, the column that holds them. That
         one has the same dimension; if it is in %, the errors are relative.
+    sides
+        For the response of a fitted regression, if it has limits: each row's side, as in `bounds`.
     """
 
     columns: Mapping[str, np.ndarray]
@@ -80,6 +82,7 @@ class Table:
     recipes: Mapping[str, str | Lookup] = field(default_factory=dict)
     dimensions: tuple[str, ...] = ()
     errors: Mapping[str, str] = field(default_factory=dict)
+    sides: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for array in (*self.columns.values(), self.rows, self.lines):
@@ -149,7 +152,7 @@ class Table:
         if sides.any():
             raise BayesdaError(
                 f"Column {name!r} holds limits such as {self[name][sides != 0][0]!r}, at "
-                f"{self.describe_rows(sides != 0)}. Only a distribution can be fitted to limits: "
+                f"{self.describe_rows(sides != 0)}. Only the column that a model explains may: "
                 "remove those rows or leave the column out."
             )
         return values
@@ -158,7 +161,7 @@ class Table:
         """A column in SI, with -1 for each cell like ``<0.6``, +1 for ``>5``, and 0 otherwise."""
         cells = self[name]
         if cells.dtype != object:
-            return self.si(name), np.zeros(len(self), dtype=np.int8)
+            return self.si(name), self.sides.get(name, np.zeros(len(self), dtype=np.int8))
         text = pd.Series(cells, dtype="str")
         numbers = text.str.replace(r"^[<>]", "", regex=True)
         unread = (pd.to_numeric(numbers, errors="coerce").isna() & text.notna()).to_numpy()
@@ -172,6 +175,18 @@ class Table:
             raise BayesdaError(f"Column {name!r} holds labels, not numbers. Leave it out.")
         sides = text.str[:1].map({"<": -1, ">": 1}).fillna(0).to_numpy(np.int8)
         return self.units[name].to_si(numbers.to_numpy(object).astype(float)), sides
+
+    def measured(self, name: str) -> np.ndarray:
+        """A fitted response as read, with NaN for each limit."""
+        return np.where(self.bounds(name)[1], np.nan, self[name])
+
+    def refuse_limits(self, name: str, method: str) -> None:
+        """Refuse a column that holds limits, for a method that needs measurements."""
+        if (sides := self.bounds(name)[1]).any():
+            raise BayesdaError(
+                f"{method} cannot use the limits that {name!r} holds at "
+                f"{self.describe_rows(sides != 0)}. Use `fit` or `analyse`, which can."
+            )
 
     def labels(self, name: str) -> np.ndarray:
         """A column as the names of categories: 2.0 is ``"2"``, and a gap is ``""``."""
@@ -187,6 +202,7 @@ class Table:
         return replace(
             self,
             columns={name: values[positions] for name, values in self.columns.items()},
+            sides={name: sides[positions] for name, sides in self.sides.items()},
             rows=self.rows[positions],
             lines=None if self.lines is None else self.lines[positions],
         )

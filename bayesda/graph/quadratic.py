@@ -80,7 +80,8 @@ class Quadratic:
         """Return the misses (components by rows), their derivatives, and their weights."""
         misses = self.outputs("miss_", self._moved, rows)
         trust = np.median(np.nan_to_num(self.outputs("trust_", self._around, rows)), axis=0)
-        return np.nan_to_num(misses[0]), _differences(misses), trust
+        working = self.outputs("working_", cut(self._moved, slice(1)), rows)[0]
+        return np.nan_to_num(working), _differences(misses), trust
 
 
 def _differences(values: np.ndarray) -> np.ndarray:

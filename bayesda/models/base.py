@@ -103,6 +103,11 @@ def require_rows(table: Table, response: str, least: int = 3) -> None:
             f"A fit needs at least {least} complete rows, and these data have {len(table)}. "
             "Add rows, or leave out the columns that have gaps."
         )
+    if response in table.sides and (measured := (table.sides[response] == 0).sum()) < least:
+        raise BayesdaError(
+            f"A fit needs at least {least} values of {response!r} that are not limits, and these "
+            f"data have {measured}. Add rows, or check that `censored` is 1 for limits only."
+        )
     if not table.varies(response):
         raise BayesdaError(
             f"The response {response!r} is constant, so there is nothing to fit. "

@@ -155,7 +155,8 @@ def _exponents_differ(trial: _Trial) -> bool:
 def _best_scale(trial: _Trial) -> tuple[str, float]:
     """Return the scale on which the misses are most alike, and its gain over the log in nats."""
     problem, line = trial.problem, trial.whole
-    y = problem.table.si(problem.response)[line.positions]
+    y = problem.completed.rows["y"] if problem.is_censored else problem.table.si(problem.response)
+    y = y[line.positions]
     if problem.is_mixture or (y <= 0).any() or len(y) < 2 * line.columns.shape[1] + 6:
         return "log", 0.0
     if trial.curved:
@@ -229,7 +230,8 @@ def _sharing(trial: _Trial) -> Sharing | None:
         )
     clusters = [repeats]
     for name in table.columns:
-        is_label = name not in varied and _may_be_label(table, name) and name != problem.response
+        is_label = name not in (*varied, problem.response, trial.spec.censored)
+        is_label = is_label and _may_be_label(table, name)
         if is_label or (name in varied and len(varied) > 1):
             clusters.append(Pattern(f"Rows with the same {name}", _codes(table, [name]), is_label))
 

@@ -19,6 +19,7 @@ from scipy import special
 
 from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.graph.predictive import Chance, Predictive
+from bayesda.models.distribution.densities import LAPLACE, NORMAL, student
 from bayesda.models.priors import Priors
 from bayesda.models.transform import boxcox, boxcox_tensor, inverse_boxcox
 
@@ -37,6 +38,7 @@ class NoiseLaw:
     title: str
     log_density: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
     """The part that depends on the value, and the constant."""
+    log_cdf: Callable[[Tensor, Tensor], Tensor]
     cdf: Callable[[np.ndarray, Any], np.ndarray]
     quantile: Callable[[np.ndarray, Any], np.ndarray]
     sample: Callable[[np.random.Generator, Any, Any], np.ndarray]
@@ -50,6 +52,7 @@ LAWS = {
     "normal": NoiseLaw(
         "normal",
         lambda z, nu: (-0.5 * pt.sqr(z), -0.5 * np.log(2 * np.pi)),
+        lambda z, nu: NORMAL.logcdf(z),
         lambda z, nu: special.ndtr(z),
         lambda u, nu: special.ndtri(u),
         lambda rng, shape, nu: rng.standard_normal(shape),
@@ -58,6 +61,7 @@ LAWS = {
     "laplace": NoiseLaw(
         "Laplace",
         lambda z, nu: (-pt.abs(z), -np.log(2)),
+        lambda z, nu: LAPLACE.logcdf(z),
         lambda z, nu: np.where(z < 0, np.exp(-abs(z)) / 2, 1 - np.exp(-abs(z)) / 2),
         lambda u, nu: np.sign(0.5 - u) * np.log(2 * np.minimum(u, 1 - u)),
         lambda rng, shape, nu: rng.laplace(size=shape),
@@ -70,6 +74,7 @@ LAWS = {
             -(nu + 1) / 2 * pt.log(1 + pt.sqr(z) / nu),
             pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - 0.5 * pt.log(nu * np.pi),
         ),
+        lambda z, nu: student(nu).logcdf(z),
         lambda z, nu: special.stdtr(nu, z),
         lambda u, nu: special.stdtrit(nu, u),
         lambda rng, shape, nu: rng.standard_t(nu, shape),
@@ -136,6 +141,10 @@ class Noise:
         square = pt.sqr(miss) + pt.sqr(_KINK * component["spread"])
         near, far = (self._log_density_of(y, pt.sqrt(square * k), component) for k in (1.0, 1.02))
         return (near - far) / (0.01 * square)
+
+    def working(self, miss: Tensor, component: Tensors) -> Tensor:
+        """Return the residual that `trust` weights."""
+        return miss
 
     def distribution(self, names: Sequence[str]) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """Return the response's ``logp`` and ``random``, whose parameters are `flatten`'s."""

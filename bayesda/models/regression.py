@@ -20,11 +20,13 @@ from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
 from bayesda.models.bend import MOST_ROWS, Bend, find_bend, in_company
+from bayesda.models.censoring import CensoredNoise, completed_response
 from bayesda.models.dependence import weight_of
 from bayesda.models.gaussian import gaussian_form
 from bayesda.models.noise import flatten
 from bayesda.models.parts import Effect, Mean, Part, Scope
 from bayesda.models.priors import Priors
+from bayesda.models.recording import record
 from bayesda.models.robust import choose_noise
 from bayesda.models.scatter import Scatter
 from bayesda.models.search import Modes, find_modes
@@ -58,6 +60,7 @@ class Regression(Problem):
             self.effects[option] = Effect.kinds[option](setting, mean, dict(self.effects))
         self.parts: list[Part] = [mean, *self.effects.values(), self.scatter]
         self.weight = weight_of(spec.independent)
+        self.is_censored = isinstance(self.noise, CensoredNoise)
         self.whole = self  # After `take`, still the problem with all the rows.
         self._given_inputs = inputs
 
@@ -106,7 +109,16 @@ class Regression(Problem):
         return inputs
 
     def encode(self, table: Table, *, observed: bool) -> Arrays:
-        rows = {"y": table.si(self.response) if observed else np.ones(len(table))}
+        rows = {"y": np.ones(len(table))}
+        if self.is_censored:
+            rows["side"] = np.zeros(len(table))
+        if observed and self.is_censored:
+            flags = self.spec.censored if self.spec.censored in table else None
+            rows["side"] += record(table, self.response, censored=flags).sides
+        if observed:
+            rows["y"] = (
+                table.bounds(self.response)[0] if self.is_censored else table.si(self.response)
+            )
         for part in self.parts:
             rows |= part.encode(table, self.inputs, observed)
         return rows
@@ -140,6 +152,26 @@ class Regression(Problem):
 
     def predictive(self, outputs: Mapping[str, np.ndarray], chance: Chance | None) -> Predictive:
         return self.noise.predictive(outputs, chance)
+
+    def is_density(self, rows: Arrays) -> np.ndarray:
+        return rows["side"] == 0 if self.is_censored else super().is_density(rows)
+
+    def status(self) -> np.ndarray | None:
+        return record(self.table, self.response).status if self.is_censored else None
+
+    def as_recorded(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return record(self.table, self.response).imitate(draws, rng) if self.is_censored else draws
+
+    @cached_property
+    def completed(self) -> Regression:
+        """The `trial`, for least squares: each limit is replaced by a value that it might hide."""
+        if not self.is_censored:
+            return self.trial
+        free = self.spec.unconstrained().bind(self.table) if self.mean.is_linear else self
+        y = completed_response(Target(free.trial), cut(free.modes.variables, slice(1)))
+        problem = copy.copy(self.trial)
+        problem.rows = problem.rows | {"y": y, "side": np.zeros(len(y))}
+        return problem
 
     def conjugate(self) -> Conjugate | None:
         if self.spec.priors:
@@ -180,10 +212,10 @@ class Regression(Problem):
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return some rows' design and misses, and the weights that even their spreads out."""
         on_level = self.noise.scale == "log" or self.mean.is_transformed
-        if on_level and self.mean.is_linear and "errors" not in self.effects:
+        if on_level and self.mean.is_linear and not ("errors" in self.effects or self.is_censored):
             rough = self.mean.rough(self._first_inputs)
             return np.column_stack([a[positions] for a in rough]), np.ones((1, 1))
-        target, best = Target(self.trial), cut(self.modes.variables, slice(1))
+        target, best = Target(self.completed), cut(self.modes.variables, slice(1))
         near = Optimiser(target, positions, [n for e in self.effects.values() for n in e.many])
         misses, spreads, claims = (a[0] for a in near.outputs(best, "miss_", "spread:", "claim_"))
         follows = np.arange(len(claims))[:, None] == claims.argmax(axis=0)

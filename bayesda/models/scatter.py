@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesda.graph.arrays import Arrays, Tensor, Tensors
-from bayesda.models.noise import LAWS, NOISE_FLOOR, scaled_exponentials
+from bayesda.models.noise import LAWS, NOISE_FLOOR, Noise, scaled_exponentials
 from bayesda.models.parts import Block, Law, Mean, Parameter, Part, Scope
 from bayesda.models.transform import boxcox_tensor
 
@@ -41,6 +41,7 @@ class Scatter(Part):
         """Return a component of the noise for each law, and record what the optimiser reads."""
         priors, noise = scope.priors, self.noise
         shared = {**scope.transform, **noise.declare_shape(priors, scope.nu)}
+        shared |= {"side": scope.rows["side"]} if "side" in scope.rows else {}
         if noise.scale == "boxcox" and not self.mean.is_transformed:
             shared["boxcox_lambda"] = priors.declare("boxcox_lambda", "Normal", mu=0.5, sigma=1.0)
         # Nearly flat in log sigma, unless zero is plausible or would let a component collapse.
@@ -106,6 +107,7 @@ class Scatter(Part):
             miss = self.noise.miss(y, component)[0]
             trust = claim * self.noise.trust(y, miss, component)
             scope.outputs |= {f"miss_{j}": miss, f"trust_{j}": trust, f"claim_{j}": claim}
+            scope.outputs[f"working_{j}"] = self.noise.working(miss, component)
 
     def start(self, inputs: Arrays, rows: Arrays) -> Mapping[str, Any]:
         power = {} if self.mean.is_transformed else {"boxcox_lambda": 0.0}
@@ -124,7 +126,7 @@ class Scatter(Part):
 
     def blocks(self, inputs: Arrays, rows: Arrays) -> Sequence[Block] | None:
         on_level = self.noise.scale == "log" or self.mean.is_transformed
-        return [] if on_level and self.noise.law == "normal" and not self.noise.blunders else None
+        return [] if on_level and self.noise == Noise("normal", self.noise.scale) else None
 
     def parameters(self, variables: Arrays, inputs: Arrays) -> dict[str, Parameter]:
         sigma, unit = variables["sigma"], self.mean.table.units[self.mean.response]

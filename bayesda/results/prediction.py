@@ -196,6 +196,8 @@ def _residuals(fit: Posterior) -> pd.DataFrame:
         score = (value - middle) / np.where(value > middle, above - middle, middle - below)
     columns = {"observed": table[problem.response], "median": levels[:, 0]}
     columns |= {"lower": levels[:, 1], "upper": levels[:, 2], "score": score}
+    if (side := table.sides.get(problem.response)) is not None:
+        columns |= {"score": np.where(side * score < 0, 0, score), "side": side}
     if table.lines is not None:
         columns = {"line": table.lines, **columns}
     frame = pd.DataFrame({name: np.asarray(column) for name, column in columns.items()})

@@ -167,34 +167,44 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     observed, median, lower, upper = (
         rows[["observed", "median", "lower", "upper"]].to_numpy(float).T
     )
-    percent, error = _error(fit, observed, median)
+    measured, side = (
+        fit.data.measured(fit.problem.response),
+        rows.get("side", 0 * rows.index).to_numpy(),
+    )
+    percent, error = _error(fit, measured, median)
     band = f"±{np.nanmedian(upper - lower) / 2:.3g}{suffix}"
     if percent:
         reach = np.nanmedian([lower / median - 1, upper / median - 1], axis=1)
         facts["percent_error"], band = percent, f"-{_percent(-reach[0])} to +{_percent(reach[1])}"
     errors = [f"Error on the data: {error}."]
     if (alone := _law_alone(fit)) is not None:
-        facts["equation_percent_error"], plain = _error(fit, observed, alone)
+        facts["equation_percent_error"], plain = _error(fit, measured, alone)
         by = " and ".join(fit.problem.spec.groups)
         errors = [
             f"Error on the data, allowing for each {by}: {error}.",
             f"Error of the equation alone: {plain}.",
         ]
-    covered = int(np.sum((lower <= observed) & (observed <= upper)))
+    covered = int(np.sum(((lower <= observed) | (side > 0)) & ((observed <= upper) | (side < 0))))
     facts |= {"rows_in_band": covered, "outliers": outliers.reset_index().to_dict("records")}
     lines = [
         *errors,
         f"The 95% band (typically {band}) covers {covered} of {len(rows)} rows "
         f"({covered / len(rows):.0%}).",
     ]
+    if limits := np.count_nonzero(side):
+        facts["censored_rows"] = limits
+        lines.append(
+            f"Limits: {limits:,} of the rows. They count in the fit but not in the errors, and as "
+            "covered unless they rule the band out."
+        )
     order = np.argsort(-np.nan_to_num(np.abs(rows["score"].to_numpy())))
     if len(outliers):
         named = fit.data.describe_rows(rows.index.isin(outliers.index))
         lines.append(f"Outliers, worth checking: {named}.")
     lines.append("Worst rows:")
     for i in order[: max(_WORST, min(len(outliers), 8))]:
-        place = fit.data.describe_rows(np.array([i]))
-        lines.append(f"  {place}: {observed[i]:.4g}{suffix}, predicted {median[i]:.4g}")
+        place, sign = fit.data.describe_rows(np.array([i])), {-1: "<", 1: ">"}.get(side[i], "")
+        lines.append(f"  {place}: {sign}{observed[i]:.4g}{suffix}, predicted {median[i]:.4g}")
     return lines
 
 

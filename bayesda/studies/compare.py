@@ -240,6 +240,10 @@ def _require_same_rows(fits: Mapping[Any, Fit]) -> None:
             reason = "their responses have different dimensions"
         elif not np.allclose(other, y, rtol=1e-6, atol=0):
             reason = "their response values, or the order of them, differ"
+        elif (
+            fit.problem.is_density(fit.problem.rows) != first.problem.is_density(first.problem.rows)
+        ).any():
+            reason = "they take different rows for limits"
         else:
             continue
         raise BayesdaError(

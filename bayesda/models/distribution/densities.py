@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,6 +14,8 @@ from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.scalar.math import BetaInc
+from pytensor.tensor.elemwise import Elemwise
 
 from bayesda.graph.arrays import Tensor
 from bayesda.models.recording import LogCurves
@@ -164,6 +167,15 @@ SMALLEST_EXTREME = _from_survival(lambda z: z - pt.exp(z), lambda z: -pt.exp(z))
 EXPONENTIAL = _from_survival(lambda z: pt.switch(z < 0, -np.inf, -z), lambda z: -pt.maximum(z, 0))
 
 
+class _BetaInc(BetaInc):
+    """The incomplete beta function, with a difference in place of a loop for its slope in a."""
+
+    def pullback(self, inputs: Any, outputs: Any, slopes: Any) -> list[Any]:
+        a, b, x = inputs
+        by_a = (self(a * 1.00001, b, x) - self(a * 0.99999, b, x)) / (2e-5 * a)
+        return [slopes[0] * by_a, *super().pullback(inputs, outputs, slopes)[1:]]
+
+
 def student(nu: Tensor) -> Density:
     """Return Student's t."""
     constant = pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - pt.log(nu * np.pi) / 2
@@ -172,7 +184,7 @@ def student(nu: Tensor) -> Density:
         return constant - (nu + 1) / 2 * pt.log1p(z**2 / nu)
 
     return _symmetric(
-        logp, lambda z: _log_or(pt.betainc(nu / 2, 0.5, nu / (nu + z**2)) / 2, logp(z))
+        logp, lambda z: _log_or(Elemwise(_BetaInc())(nu / 2, 0.5, nu / (nu + z**2)) / 2, logp(z))
     )
 
 

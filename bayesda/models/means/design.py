@@ -96,7 +96,9 @@ class LinearDesign(Mean):
 
     @property
     def typos(self) -> np.ndarray:
-        return np.delete(np.arange(len(self.table)), self._first_fit[1])
+        return np.setdiff1d(
+            np.flatnonzero(self.table.bounds(self.response)[1] == 0), self._first_fit[1], True
+        )
 
     def _uncentre(self, slopes: np.ndarray) -> np.ndarray:
         """Turn coefficients of the centred design into those of the design itself."""

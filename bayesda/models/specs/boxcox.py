@@ -33,7 +33,7 @@ class BoxCox(RegressionSpec):
         ``"response ~ terms"`` as in R, with ``+ - * : / ^`` and ``.``. A term is a column, a
         function such as ``log(x)``, arithmetic inside ``I(...)``, or a category: a column of text,
         or ``C(column)``. Odd names go in backticks. ``(1 | rig)`` is the same as ``group="rig"``.
-    noise, blunders, curve, group, group_exponents, independent, errors, effects
+    noise, blunders, curve, group, group_exponents, independent, errors, censored, effects
         As for `PowerLaw`, on the transformed scale.
     noise_scale
         ``"log"`` is the same as ``power=0``, and ``"linear"`` as ``power=1``.

@@ -39,7 +39,7 @@ class Correlation(RegressionSpec):
         numbers, here and in `priors`, are in the unit that the summary shows.
     by_group
         Parameters that take a partially pooled value in each `group`.
-    noise, noise_scale, blunders, curve, priors, group, independent, errors, effects
+    noise, noise_scale, blunders, curve, priors, group, independent, errors, censored, effects
         As for `PowerLaw`.
 
     Examples

@@ -195,6 +195,9 @@ class PowerLaw(LawSpec):
         Known standard errors of the response, predictors or constants. Each is a column's name, a
         quantity such as ``"0.2 mm"``, or a fraction such as ``"2%"``. A column such as ``T_err`` is
         used without being named, unless this is ``{}``.
+    censored
+        A column that is 1 where the response is only a lower limit, as for a run-out. Cells such as
+        ``<0.6`` and ``>5`` are limits without it.
     exclude
         Columns to leave out of the default predictors.
     effects

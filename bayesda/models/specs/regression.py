@@ -12,6 +12,7 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.arrays import Arrays
 from bayesda.models import options
 from bayesda.models.base import ModelSpec, require_rows
+from bayesda.models.censoring import CensoredNoise, with_limits
 from bayesda.models.choices import choose, explains_bend
 from bayesda.models.dependence import check_independent
 from bayesda.models.effects.curve.effect import Curve, CurvedRegression, curve_axes
@@ -40,6 +41,7 @@ class RegressionSpec(ModelSpec):
     group_exponents: bool | str = "auto"
     independent: bool | float | str = "auto"
     errors: Mapping[str, str | float] | None = None
+    censored: str | None = None
     effects: Mapping[str, Any] | None = None
 
     if TYPE_CHECKING:
@@ -54,6 +56,8 @@ class RegressionSpec(ModelSpec):
     def __post_init__(self) -> None:
         check_choice("noise", self.noise, ("auto", *LAWS))
         check_choice("noise_scale", self.noise_scale, ("auto", *SCALES))
+        if self.censored is not None:
+            options.name("censored", self.censored)
         groups = options.names("group", self.group) or ()
         if self.response in groups:
             raise BayesdaError(
@@ -135,7 +139,10 @@ class RegressionSpec(ModelSpec):
     def bind(self, table: Table, inputs: Arrays | None = None) -> Regression:
         law = "student" if self.noise == "auto" else self.noise
         scale = "log" if self.noise_scale == "auto" else self.noise_scale
-        mean, settings = self.mean(table, Noise(law, scale, self.blunders)), self.effect_settings
+        noise = (CensoredNoise if self.response in table.sides else Noise)(
+            law, scale, self.blunders
+        )
+        mean, settings = self.mean(table, noise), self.effect_settings
         if GroupExponents.option in settings and not exponent_axes(mean, self.groups[0]).size:
             del settings[GroupExponents.option]
         return (CurvedRegression if self.curve else Regression)(self, mean, settings, inputs)
@@ -147,12 +154,14 @@ class RegressionSpec(ModelSpec):
             for option, setting in settings
             for name in Effect.kinds[option].uses(setting, table)
         ]
+        taken += [self.censored] if self.censored else []
         for name in (self.response, *taken):
             table.require(name)
         spec, columns, notes = self.choose_columns(table, taken)
-        table.si(self.response)
+        table.bounds(self.response)
         needed = [name for name in taken if name not in (self.errors or {}).values()]
         table = table.complete([self.response, *columns, *needed])
+        table = with_limits(table, self.response, self.censored)
         require_rows(table, self.response)
         plain: dict[str, Any] = {
             "noise_scale": "log",

@@ -32,6 +32,8 @@ class Linearised:
 
     def __init__(self, fit: Posterior, rows: np.ndarray | slice = slice(None)) -> None:
         law, point, some = law_of(fit), fit.central, cut(fit.problem.rows, rows)
+        if (problem := regression_of(fit)).is_censored:
+            some |= cut({name: problem.completed.rows[name] for name in ("y", "side")}, rows)
         outputs = fit.target.outputs(point, some)
         self.law, self.terms, self.features = law, law.terms(point), some["features"]
         # Rows with larger known errors count for less.
@@ -87,12 +89,14 @@ def likelihood_ratio(
 ) -> LikelihoodRatio | None:
     """Return the paper's test: ``N log(RSS_hard / RSS_free)``, with its p-value from F.
 
-    Least squares does not apply to a mixture, to shared or known errors, or an inferred scale.
+    Least squares does not apply to a mixture, limits, shared or known errors, or an inferred scale.
     Those get the test's large-sample form, Wald's statistic, from the free posterior.
     """
     problem, df = regression_of(free), sum(term.tested.shape[1] for term in terms)
     is_plain = problem.weight == 1 and set(problem.effects) <= {"group", "curve"}
-    if is_plain and not (problem.is_mixture or problem.noise.scale == "boxcox"):
+    if is_plain and not (
+        problem.is_mixture or problem.is_censored or problem.noise.scale == "boxcox"
+    ):
         loose, tight = Linearised(free), Linearised(hard)
         wide = loose.columns([term.movable for term in terms], loose.ratio)
         narrow = tight.columns([term.allowed for term in terms], loose.ratio)

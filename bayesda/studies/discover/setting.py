@@ -44,6 +44,7 @@ class Setting:
             notes = [f"Predictors taken: {', '.join(names) or 'none'}.", *found]
         names = [name for name in names if name not in (asked.exclude or ())]
         table = table.complete([response, *names])
+        table.refuse_limits(response, "The search for a formula")
         if asked.constraint == "free":  # A constant would only be confused with the coefficient.
             names = [name for name in names if table.varies(name)]
 

@@ -116,7 +116,7 @@ def _additive_gain(search: Search, y: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def _misses(law: Regression, place: np.ndarray) -> tuple[list[Misses], np.ndarray]:
     """Return the misses at the law's best mode, for each Box-Cox power in doubt; and its level."""
-    target, each = Target(law.trial), np.arange(len(place))
+    target, each = Target(law.completed), np.arange(len(place))
     many = [name for effect in law.effects.values() for name in effect.many]
     near, best = Optimiser(target, each, many), cut(law.modes.variables, slice(1))
     own = np.broadcast_to(near.outputs(best, "claim_")[0][0].argmax(axis=0), len(place))
@@ -136,7 +136,7 @@ def _misses(law: Regression, place: np.ndarray) -> tuple[list[Misses], np.ndarra
         if law.noise.scale == "linear":
             value = np.log1p(value / output("gain_", power))
         if not law.mean.is_transformed:
-            variance = np.abs(law.rows["y"] / law.inputs["size"]) ** (-2 * power)
+            variance = np.abs(law.completed.rows["y"] / law.inputs["size"]) ** (-2 * power)
         # A response of the wrong sign says nothing of the logarithm of the curve.
         variance = np.where(np.isfinite(value), variance, np.inf).clip(1e-6, 1e6)
         value, variance = np.where(np.isfinite(value), value, 0), variance / _typical(variance)
