@@ -42,7 +42,8 @@ def main() -> None:
             found.append((way, data["runout"].mean(), middle, low < EXPONENT < high))
     frame = pd.DataFrame(found, columns=["run-outs", "their share", "exponent", "coverage"])
     by_way = frame.groupby("run-outs", sort=False)
-    print_table(by_way.mean().assign(simulations=by_way.size()).round(3))
+    means = by_way.mean().assign(simulations=by_way.size()).reset_index()
+    print_table(means.columns, means.itertuples(index=False))
 
 
 if __name__ == "__main__":

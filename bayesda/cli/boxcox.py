@@ -45,6 +45,7 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         independent=values.ANSWERS[arguments.independent],
         shift=arguments.shift,
         power=arguments.power,
+        censored=arguments.censored,
         priors=values.by_name("--prior", arguments.prior),
     )
     fit = bayesda.fit(model, table, **sampling(arguments))
@@ -52,6 +53,9 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
     result.add_fit(fit, arguments.ci_prob)
     law, remark = fit.description.headline()
     result.law, result.finding = law.strip(), remark
+    if fit.data.sides:  # The criteria and the plots below are those of least squares.
+        add_asked(result, arguments)
+        return result
     if model.power is None:
         power, criteria = result.facts["parameters"]["boxcox_lambda"], fitted_criteria(fit)
         decimals = min(max(2, 1 - math.floor(math.log10(power["sd"] or 1))), 12)

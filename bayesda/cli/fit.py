@@ -42,6 +42,7 @@ def _shared(arguments: Namespace) -> dict[str, Any]:
     return given | {
         "blunders": arguments.blunders,
         "curve": arguments.curve,
+        "censored": arguments.censored,
         "group": arguments.group,
         "group_exponents": values.ANSWERS[arguments.group_exponents],
         "independent": values.ANSWERS[arguments.independent],

@@ -8,6 +8,7 @@ import bayesda
 from bayesda.cli import values
 
 _EXAMPLES = "trees, trinity, waves, pipe_flow, cars_stopping, poisons or wool"
+_CENSORED = "a column that is 1 where the value is only a lower limit"
 _NOISES = ("normal", "laplace", "student")
 _ANSWERS = tuple(values.ANSWERS)
 _USAGE_ERROR = 2
@@ -168,6 +169,7 @@ def _fit(parser: ArgumentParser) -> None:
     add.one("--noise", ("auto", *_NOISES), "the noise (default: auto; laplace for several terms)")
     add.one("--noise-scale", ("auto", "log", "linear", "boxcox"), "its scale (default: auto)")
     add.switch("--curve", "multiply the law by a smooth function of the Pi groups")
+    add.one("--censored", "COLUMN", _CENSORED)
     add.switch("--blunders", "allow for a few rows that are wrong by a large factor")
     add.each("--fixed", "NAME=EXPONENT", "pin an exponent: 2/5, or by term 1/2,free", values.pin)
     add.names("--linear", "dimensionless columns that enter as exp(slope * x)")
@@ -216,6 +218,7 @@ def _boxcox(parser: ArgumentParser) -> None:
         type=values.amount,
         default=0,
     )
+    add.one("--censored", "COLUMN", _CENSORED)
     add.one("--power", "POWER", "fix the power (default: infer it)", type=values.number)
     _independent(add)
     _priors(add)
@@ -251,7 +254,7 @@ def _distribution(parser: ArgumentParser) -> None:
             f"values {side} this limit, or column of limits, were never recorded",
             type=values.amount,
         )
-    add.one("--censored", "COLUMN", "a column that is 1 where the value is only a lower limit")
+    add.one("--censored", "COLUMN", _CENSORED)
     add.one("--threshold", "LIMIT", "fit only the tail above this", type=values.amount)
     add.each("--quantile", "P", "report this quantile", values.probability)
     add.each("--exceedance", "LIMIT", "report the chance of exceeding this", str)

@@ -22,6 +22,7 @@ _LINES = {"likelihood": "-", "integrated": "--", "fraser": ":"}
 def _problem(fit: Fit, function: str) -> Problem:
     if not design_of(fit):
         raise BayesdaError(f"{function} needs a fit of BoxCox, as from fit(BoxCox('y ~ x'), data).")
+    fit.data.refuse_limits(fit.problem.response, function)
     return fit.problem
 
 

@@ -64,7 +64,7 @@ def plot_fit(
         against = next(iter(leading_groups(fit)), "prediction")
     if against not in ("auto", "prediction"):
         ax = canvas.new_axes(ax)
-        _ring_outliers(ax, fit, *draw_chart(ax, fit, against, colour, ci_prob))
+        _mark_rows(ax, fit, *draw_chart(ax, fit, against, colour, ci_prob))
         canvas.legend(ax)
         return ax
     view, ax = single_curve(fit) if against == "auto" else None, canvas.new_axes(ax)
@@ -92,10 +92,14 @@ def draw_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
             canvas.dots(ax, x[own], y[own], among=len(x), color=colour, label=f"{group} {level}")
     else:
         canvas.dots(ax, x, y, label="data")
-    _ring_outliers(ax, fit, x, y)
+    _mark_rows(ax, fit, x, y)
 
 
-def _ring_outliers(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
+def _mark_rows(ax: Axes, fit: Fit, x: np.ndarray, y: np.ndarray) -> None:
+    sides = fit.data.bounds(fit.problem.response)[1]
+    for side, marker, label in ((-1, "v", "upper limit"), (1, "^", "lower limit")):
+        if (own := sides == side).any():
+            ax.plot(x[own], y[own], marker, ms=7, mfc="white", c=canvas.DATA, label=label)
     if len(missed := np.flatnonzero(np.isin(fit.data.rows, fit.outliers().index))):
         named = fit.data.describe_rows(missed) if len(missed) <= 3 else f"{len(missed):,} rows"
         label = f"outliers: {named}"
@@ -190,7 +194,9 @@ def plot_predictive_check(fit: Fit, *, figure: Figure | None = None) -> Figure:
     y, header, log = table[response], table.header(response), wants_log(table, response)
 
     draws = prediction.affordable(_REPLICATES, len(y), _MOST_REPLICATED_CELLS, least=40)
-    simulated = table.units[response].from_si(prediction.replicate(fit, draws))
+    simulated = table.units[response].from_si(
+        fit.problem.as_recorded(prediction.replicate(fit, draws), np.random.default_rng(0))
+    )
     grid = np.unique(np.quantile(y, np.linspace(0, 1, 300), method="nearest"))
     shares = [np.searchsorted(np.sort(row), grid, "right") / len(y) for row in (y, *simulated)]
     lower, upper = np.quantile(shares[1:], [0.025, 0.975], axis=0)

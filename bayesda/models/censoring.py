@@ -28,7 +28,7 @@ def with_limits(table: Table, response: str, flags: str | None) -> Table:
 
 
 class CensoredNoise(Noise):
-    """Gives a row whose component has a ``side`` the probability of lying that side of its limit."""
+    """Gives each row whose ``side`` is not 0 the probability of lying that side of its limit."""
 
     def log_density(self, y: Tensor, component: Tensors) -> Tensor:
         beyond = self._log_beyond(y, self.miss(y, component)[0], component)

@@ -152,7 +152,7 @@ class Fit(Posterior):
 
         The index is the row's position in the source, from 0, and ``line`` its line in a file.
         ``score`` is the miss in units of the band's central 68%, so about standard normal.
-        If there are limits, ``side`` is -1 or 1 for each, and its score is the least that it allows.
+        With limits, ``side`` is -1 or 1 for each of them, whose score is the least that it allows.
         """
         return prediction.residuals(self).copy()
 

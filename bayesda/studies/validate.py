@@ -31,6 +31,7 @@ _MOST_REFITS, _MOST_QUICK_REFITS = 8, 50
 
 def scores(rows: pd.DataFrame, unit: Unit) -> pd.Series:
     """Score the ``median``, ``lower`` and ``upper`` predicted for ``observed`` values in a unit."""
+    rows = rows.dropna(subset="observed")  # A limit has no error to measure.
     with np.errstate(all="ignore"):
         ratio = unit.to_si(rows["median"]) / unit.to_si(rows["observed"])
         logs = np.log(ratio)
@@ -251,7 +252,7 @@ def _refit(fit: Fit, left_out: np.ndarray, rng: np.random.Generator) -> pd.DataF
             problem = fit.problem.take(~left_out)
         refit = fit_problem(problem, rng, model=model, sampler="brief", draws=500)
         predicted = refit.predict(rows)[["median", "lower", "upper"]]
-    predicted.insert(0, "observed", rows[problem.response])
+    predicted.insert(0, "observed", rows.measured(problem.response))
     return predicted.set_axis(pd.Index(rows.rows, name="row"))
 
 

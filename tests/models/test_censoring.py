@@ -147,7 +147,8 @@ def test_saving_refitting_and_building_keep_the_limits(assays, assayed, tmp_path
     point = {model.rvs_to_values[rv]: v for rv, v in point.items()}
     point[model.rvs_to_values[model["sigma"]]] = np.log(draw["sigma"])
     expected = assayed.idata.log_likelihood[term][0, 0]
-    assert logp.eval(point, mode="FAST_COMPILE") == pytest.approx(expected.to_numpy())
+    (found,) = bd.graph.interpreter.Program(list(point), [logp])(*point.values())
+    assert found == pytest.approx(expected.to_numpy())
 
 
 def test_validation_scores_the_measured_rows(assayed):

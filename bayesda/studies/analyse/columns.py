@@ -79,9 +79,10 @@ def _unused(table: Table, name: str) -> str:
 def unused_labels(fit: Fit) -> dict[str, float]:
     """Return each column that could be a group, with the p-value that the misses ignore it."""
     table, found = fit.data, {}
+    taken = (*fit.problem.columns, fit.problem.response, fit.problem.spec.censored)
     ranks = fit.residuals()["score"].rank().reset_index(drop=True)
     for name in table.columns:
-        if name in fit.problem.columns or name == fit.problem.response or not is_label(table, name):
+        if name in taken or not is_label(table, name):
             continue
         codes, levels = pd.factorize(table.labels(name))
         between, within = len(levels) - 1, len(table) - len(levels)

@@ -45,7 +45,7 @@ def _shared(law: LawSpec) -> dict[str, Any]:
 
 def signed(law: LawSpec, table: Table) -> LawSpec:
     """Return the power law, with a minus sign if the response is never positive."""
-    is_negative = np.nanmax(table.si(law.response), initial=0) == 0
+    is_negative = np.nanmax(table.bounds(law.response)[0], initial=0) == 0
     return AdditivePowerLaw(**_shared(law), terms=1, signs=(-1,)) if is_negative else law
 
 
