@@ -52,7 +52,7 @@ def lone_blunder(design: np.ndarray, target: np.ndarray) -> int | None:
     if len(target) > _SHORT:
         return None
     left, singular, _ = np.linalg.svd(design, full_matrices=False)
-    basis = left[:, singular > 1e-10 * singular[0]]
+    basis = left[:, singular > 1e-10 * singular.max(initial=0)]
     spare, free = len(target) - basis.shape[1] - 1, 1 - np.sum(basis**2, axis=1)
     residuals = target - basis @ (basis.T @ target)
     deleted = np.where(free > 1e-8, residuals / np.maximum(free, 1e-8), 0)
