@@ -152,7 +152,7 @@ class Table:
         if sides.any():
             raise BayesdaError(
                 f"Column {name!r} holds limits such as {self[name][sides != 0][0]!r}, at "
-                f"{self.describe_rows(sides != 0)}. Only the column that a model explains may: "
+                f"{self.describe_rows(sides != 0)}. Only a model's response may hold limits: "
                 "remove those rows or leave the column out."
             )
         return values

@@ -194,9 +194,8 @@ def plot_predictive_check(fit: Fit, *, figure: Figure | None = None) -> Figure:
     y, header, log = table[response], table.header(response), wants_log(table, response)
 
     draws = prediction.affordable(_REPLICATES, len(y), _MOST_REPLICATED_CELLS, least=40)
-    simulated = table.units[response].from_si(
-        fit.problem.as_recorded(prediction.replicate(fit, draws), np.random.default_rng(0))
-    )
+    recorded = fit.problem.as_recorded(prediction.replicate(fit, draws), np.random.default_rng(0))
+    simulated = table.units[response].from_si(recorded)
     grid = np.unique(np.quantile(y, np.linspace(0, 1, 300), method="nearest"))
     shares = [np.searchsorted(np.sort(row), grid, "right") / len(y) for row in (y, *simulated)]
     lower, upper = np.quantile(shares[1:], [0.025, 0.975], axis=0)

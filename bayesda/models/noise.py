@@ -19,7 +19,7 @@ from scipy import special
 
 from bayesda.graph.arrays import Tensor, Tensors
 from bayesda.graph.predictive import Chance, Predictive
-from bayesda.models.distribution.densities import LAPLACE, NORMAL, student
+from bayesda.models.densities import LAPLACE, NORMAL, student
 from bayesda.models.priors import Priors
 from bayesda.models.transform import boxcox, boxcox_tensor, inverse_boxcox
 

@@ -109,16 +109,13 @@ class Regression(Problem):
         return inputs
 
     def encode(self, table: Table, *, observed: bool) -> Arrays:
-        rows = {"y": np.ones(len(table))}
-        if self.is_censored:
-            rows["side"] = np.zeros(len(table))
         if observed and self.is_censored:
             flags = self.spec.censored if self.spec.censored in table else None
-            rows["side"] += record(table, self.response, censored=flags).sides
-        if observed:
-            rows["y"] = (
-                table.bounds(self.response)[0] if self.is_censored else table.si(self.response)
-            )
+            recorded = record(table, self.response, censored=flags)
+            rows = {"y": recorded.points, "side": recorded.sides.astype(float)}
+        else:
+            rows = {"y": table.si(self.response) if observed else np.ones(len(table))}
+            rows |= {"side": np.zeros(len(table))} if self.is_censored else {}
         for part in self.parts:
             rows |= part.encode(table, self.inputs, observed)
         return rows

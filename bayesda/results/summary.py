@@ -167,10 +167,8 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
     observed, median, lower, upper = (
         rows[["observed", "median", "lower", "upper"]].to_numpy(float).T
     )
-    measured, side = (
-        fit.data.measured(fit.problem.response),
-        rows.get("side", 0 * rows.index).to_numpy(),
-    )
+    side = fit.data.bounds(fit.problem.response)[1]
+    measured = np.where(side, np.nan, observed)
     percent, error = _error(fit, measured, median)
     band = f"±{np.nanmedian(upper - lower) / 2:.3g}{suffix}"
     if percent:

@@ -232,6 +232,7 @@ def _score_draws(
 def _require_same_rows(fits: Mapping[Any, Fit]) -> None:
     (first_name, first), *others = fits.items()
     y, unit = first.problem.rows["y"], first.data.units[first.problem.response]
+    measured = first.problem.is_density(first.problem.rows)
     for name, fit in others:
         other = fit.problem.rows["y"]
         if len(other) != len(y):
@@ -240,9 +241,7 @@ def _require_same_rows(fits: Mapping[Any, Fit]) -> None:
             reason = "their responses have different dimensions"
         elif not np.allclose(other, y, rtol=1e-6, atol=0):
             reason = "their response values, or the order of them, differ"
-        elif (
-            fit.problem.is_density(fit.problem.rows) != first.problem.is_density(first.problem.rows)
-        ).any():
+        elif (fit.problem.is_density(fit.problem.rows) != measured).any():
             reason = "they take different rows for limits"
         else:
             continue

@@ -171,7 +171,7 @@ def test_what_cannot_use_limits_says_so(assays):
         bd.boxcox_criteria("y ~ x", assays)
     with pytest.raises(bd.BayesdaError, match="cannot use the limits"):
         bd.discover(assays, "y")
-    with pytest.raises(bd.BayesdaError, match="Only the column that a model explains"):
+    with pytest.raises(bd.BayesdaError, match="Only a model's response"):
         bd.fit(bd.PowerLaw("x", ["y", "c"]), assays)
     with pytest.raises(bd.BayesdaError, match="at least 3 values of 'life' that are not limits"):
         bd.fit(bd.PowerLaw("life", censored="runout"), specimens(0).assign(runout=1))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesda.models.distribution import densities as d
+from bayesda.models import densities as d
 from bayesda.models.distribution.family import Family, Formula, Parameter
 
 NARROWEST = 0.1

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayesda.graph.arrays import Tensor
-from bayesda.models.distribution.densities import Density
+from bayesda.models.densities import Density
 from bayesda.models.priors import Priors
 
 type Formula = Callable[[SimpleNamespace], Any]

@@ -19,8 +19,8 @@ from bayesda.graph.arrays import Arrays, Tensor, Tensors, cut
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem
 from bayesda.models.base import ModelSpec
+from bayesda.models.densities import Curve, Density
 from bayesda.models.distribution.catalogue import BUILT_IN, PILES
-from bayesda.models.distribution.densities import Curve, Density
 from bayesda.models.distribution.family import Family, Parameter
 from bayesda.models.distribution.sample import Sample, limits_of, outside
 from bayesda.models.priors import PriorMap, Priors

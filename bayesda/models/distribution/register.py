@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 
 from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.problem import OBSERVED
-from bayesda.models.distribution import densities as d
+from bayesda.models import densities as d
 from bayesda.models.distribution.catalogue import BUILT_IN, KINKED, PILES
 from bayesda.models.distribution.family import Family, Parameter
 from bayesda.models.distribution.sample import STATISTICS, Sample, limits_of

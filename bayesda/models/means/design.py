@@ -96,9 +96,8 @@ class LinearDesign(Mean):
 
     @property
     def typos(self) -> np.ndarray:
-        return np.setdiff1d(
-            np.flatnonzero(self.table.bounds(self.response)[1] == 0), self._first_fit[1], True
-        )
+        far = np.delete(np.arange(len(self.table)), self._first_fit[1])
+        return far[self.table.bounds(self.response)[1][far] == 0]
 
     def _uncentre(self, slopes: np.ndarray) -> np.ndarray:
         """Turn coefficients of the centred design into those of the design itself."""

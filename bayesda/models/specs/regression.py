@@ -56,8 +56,6 @@ class RegressionSpec(ModelSpec):
     def __post_init__(self) -> None:
         check_choice("noise", self.noise, ("auto", *LAWS))
         check_choice("noise_scale", self.noise_scale, ("auto", *SCALES))
-        if self.censored is not None:
-            options.name("censored", self.censored)
         groups = options.names("group", self.group) or ()
         if self.response in groups:
             raise BayesdaError(
@@ -139,10 +137,8 @@ class RegressionSpec(ModelSpec):
     def bind(self, table: Table, inputs: Arrays | None = None) -> Regression:
         law = "student" if self.noise == "auto" else self.noise
         scale = "log" if self.noise_scale == "auto" else self.noise_scale
-        noise = (CensoredNoise if self.response in table.sides else Noise)(
-            law, scale, self.blunders
-        )
-        mean, settings = self.mean(table, noise), self.effect_settings
+        noise = CensoredNoise if self.response in table.sides else Noise
+        mean, settings = self.mean(table, noise(law, scale, self.blunders)), self.effect_settings
         if GroupExponents.option in settings and not exponent_axes(mean, self.groups[0]).size:
             del settings[GroupExponents.option]
         return (CurvedRegression if self.curve else Regression)(self, mean, settings, inputs)
@@ -154,7 +150,7 @@ class RegressionSpec(ModelSpec):
             for option, setting in settings
             for name in Effect.kinds[option].uses(setting, table)
         ]
-        taken += [self.censored] if self.censored else []
+        taken += [] if self.censored is None else [options.name("censored", self.censored)]
         for name in (self.response, *taken):
             table.require(name)
         spec, columns, notes = self.choose_columns(table, taken)

@@ -94,9 +94,8 @@ def likelihood_ratio(
     """
     problem, df = regression_of(free), sum(term.tested.shape[1] for term in terms)
     is_plain = problem.weight == 1 and set(problem.effects) <= {"group", "curve"}
-    if is_plain and not (
-        problem.is_mixture or problem.is_censored or problem.noise.scale == "boxcox"
-    ):
+    is_plain &= not (problem.is_mixture or problem.is_censored)
+    if is_plain and problem.noise.scale != "boxcox":
         loose, tight = Linearised(free), Linearised(hard)
         wide = loose.columns([term.movable for term in terms], loose.ratio)
         narrow = tight.columns([term.allowed for term in terms], loose.ratio)
