@@ -171,6 +171,12 @@ def outliers(fit: Posterior) -> pd.DataFrame:
     return rows.iloc[far].sort_values("score", key=abs, ascending=False)
 
 
+def rows_in_band(rows: pd.DataFrame) -> int:
+    """Count the `residuals` inside their band, and the limits that do not rule theirs out."""
+    y, side = rows["observed"], rows.get("side", 0)
+    return int((((rows["lower"] <= y) | (side > 0)) & ((y <= rows["upper"]) | (side < 0))).sum())
+
+
 def without_blunders(fit: Posterior) -> Problem:
     """Return the problem without the rows that are taken for blunders, which vouch for no range."""
     if "blunder_rate" not in fit.draws.values:

@@ -182,7 +182,7 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
             f"Error on the data, allowing for each {by}: {error}.",
             f"Error of the equation alone: {plain}.",
         ]
-    covered = int(np.sum(((lower <= observed) | (side > 0)) & ((observed <= upper) | (side < 0))))
+    covered = prediction.rows_in_band(rows)
     facts |= {"rows_in_band": covered, "outliers": outliers.reset_index().to_dict("records")}
     lines = [
         *errors,

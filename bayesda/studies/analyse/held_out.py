@@ -46,4 +46,4 @@ def _reweighted(fit: Fit) -> pd.DataFrame:
     )
     median, lower, upper = fit.data.units[response].from_si(levels)
     columns = {"median": median, "lower": lower, "upper": upper}
-    return pd.DataFrame({"observed": problem.table[response], **columns})
+    return pd.DataFrame({"observed": problem.table.measured(response), **columns})

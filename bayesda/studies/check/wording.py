@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesda.results.prediction import rows_in_band
 from bayesda.results.summary import paragraphs
 from bayesda.studies.check.findings import Findings
 from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
@@ -203,7 +204,7 @@ def _predictive(check: Findings, detailed: bool) -> list[str]:
     lines, shape = [], check.shape
     if detailed:
         rows = check.fits["free"].residuals()
-        covered = int(rows["observed"].between(rows["lower"], rows["upper"]).sum())
+        covered = rows_in_band(rows)
         outliers = _count(len(check.fits["free"].outliers()), "outlier")
         lines.append(
             f"The free law's 95% band covers {covered} of {len(rows)} rows, with {outliers}."
