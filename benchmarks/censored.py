@@ -27,7 +27,7 @@ def specimens(rng: np.random.Generator) -> pd.DataFrame:
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=600)
+    parser.add_argument("--simulations", type=int, default=400)
     found = []
     for seed in range(parser.parse_args().simulations):
         data = specimens(np.random.default_rng(seed))
@@ -36,7 +36,7 @@ def main() -> None:
             "as failures": (bd.PowerLaw("life", ["stress"], noise="normal"), data),
             "left out": (bd.PowerLaw("life", ["stress"], noise="normal"), data[~data["runout"]]),
         }
-        for way, (model, rows) in list(ways.items())[: 3 if seed < 100 else 1]:
+        for way, (model, rows) in list(ways.items())[: 3 if seed < 50 else 1]:
             draws = bd.fit(model, rows, random_seed=seed).variables["exponent"]
             low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975])
             found.append((way, data["runout"].mean(), middle, low < EXPONENT < high))

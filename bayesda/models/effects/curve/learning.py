@@ -71,7 +71,7 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     if place.shape[1] > 1:
         mixed = Search(search.misses, mixed=True).climb(search)
         search = max(search, mixed, key=lambda found: found.evidence)
-    y = law.rows["y"][first[order[: len(search.misses)]]]
+    y = law.completed.rows["y"][first[order[: len(search.misses)]]]
     gain = _additive_gain(search, y) if law.noise.scale == "log" and y.min() > 0 else 0.0
     if len(order) > _SEARCH_ROWS:
         most, steps = (560, 6) if len(order) < 3000 else (1000, 15)
