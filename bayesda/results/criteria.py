@@ -68,13 +68,11 @@ def _good_k(draws: int) -> float:
 
 
 def _fields(
-    fit: Posterior, elpd: np.ndarray, lppd: np.ndarray, draws: int, groups: Any = None
+    elpd: np.ndarray, lppd: np.ndarray, draws: int, labels: Any, dim: str, weight: float = 1.0
 ) -> dict[str, Any]:
-    dim, labels = ("row", fit.data.rows) if groups is None else ("group", groups)
-    independent = len(elpd) * fit.problem.weight if groups is None else len(elpd)
     return {
         "elpd": float(elpd.sum()),
-        "se": float(len(elpd) * np.sqrt(elpd.var(ddof=1) / independent)),
+        "se": float(len(elpd) * np.sqrt(elpd.var(ddof=1) / (len(elpd) * weight))),
         "p": float((lppd - elpd).sum()),
         "n_samples": draws,
         "n_data_points": len(elpd),
@@ -98,7 +96,7 @@ def waic_terms(log_likelihood: np.ndarray) -> np.ndarray:
 def waic(fit: Posterior) -> ELPDData:
     """Return WAIC. Its `warning` is set where a row's log likelihood has a variance above 0.4."""
     (elpd, lppd), draws = _by_blocks(fit, waic_terms)
-    fields = _fields(fit, elpd, lppd, draws)
+    fields = _fields(elpd, lppd, draws, fit.data.rows, "row", fit.problem.weight)
     return ELPDDataWAIC(**fields, warning=bool((lppd - elpd).max() > 0.4))
 
 
@@ -183,7 +181,7 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
             f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
             "Check those rows, or use a simpler model or Student-t noise."
         )
-    fields = _fields(fit, elpd, lppd, draws)
+    fields = _fields(elpd, lppd, draws, fit.data.rows, "row", fit.problem.weight)
     like = fields["elpd_i"]
     return ELPDDataLOO(
         **fields,
@@ -226,7 +224,7 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
             joint = target.pointwise(values, rows).sum(axis=0)
         scores.append((_log_mean_exp(joint), own))
     elpd, lppd = np.array(scores).T + np.bincount(index, fit.problem.unit_jacobian())
-    fields = _fields(fit, elpd, lppd, count(fit.draws.values), list(labels))
+    fields = _fields(elpd, lppd, count(fit.draws.values), list(labels), "group")
     return ELPDDataLOOKFold(**fields, warning=False, n_folds=len(labels))
 
 
