@@ -14,6 +14,7 @@ import sympy
 from common import loo_by_hand, print_table, quiet, reference
 
 import bayesda as bd
+from bayesda.formula.symbolic import to_sympy
 
 LAWS = json.loads(Path(__file__).with_suffix(".json").read_text())
 SEEDS, REPEATS = range(5), 5
@@ -44,10 +45,9 @@ def relabelled(fit, truth):
     for pairs in space.swaps:
         if truth[pairs[0][0]] > truth[pairs[0][1]]:
             swap = dict([*pairs, *(pair[::-1] for pair in pairs)])
-            shapes = {repr(term): name for name, term in space.terms.items()}
-            for term, name in shapes.items():
-                parts = term.split("'")
-                swap[name] = shapes.get("'".join(swap.get(part, part) for part in parts), name)
+            symbols = {sympy.Symbol(a): sympy.Symbol(b) for a, b in swap.items()}
+            shapes = {to_sympy(term): name for name, term in space.terms.items()}
+            swap |= {n: shapes.get(term.xreplace(symbols), n) for term, n in shapes.items()}
             truth = {name: truth[swap.get(name, name)] for name in truth}
     return truth
 
