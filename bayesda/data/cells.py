@@ -208,7 +208,7 @@ def read_cells(
                 continue
             values[row] = _value(match, marks if len(marks) == 1 else mark or ".")
             if match["side"]:
-                sides[row] = "<" if match["side"][0] in "<≤" else ">"
+                sides[row] = {"≤": "<=", "≥": ">="}.get(match["side"][0], match["side"])
         elif is_quantity(cell):
             values[row], carried = split_quantity(cell)
             own = parse_unit(carried, style.dimensions)

@@ -163,7 +163,7 @@ class Table:
         if cells.dtype != object:
             return self.si(name), self.sides.get(name, np.zeros(len(self), dtype=np.int8))
         text = pd.Series(cells, dtype="str")
-        numbers = text.str.replace(r"^[<>]", "", regex=True)
+        numbers = text.str.replace(r"^[<>]=?", "", regex=True)
         unread = (pd.to_numeric(numbers, errors="coerce").isna() & text.notna()).to_numpy()
         if unread.any():
             raise BayesdaError(

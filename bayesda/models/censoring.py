@@ -22,7 +22,7 @@ def with_limits(table: Table, response: str, flags: str | None) -> Table:
     if table[response].dtype != object and flags is None:
         return table
     sides = record(table, response, censored=flags).sides
-    cells = np.array([str(cell).lstrip("<>") for cell in table[response]], float)
+    cells = np.array([str(cell).lstrip("<>=") for cell in table[response]], float)
     marked = {**table.sides, response: sides} if sides.any() else table.sides
     return replace(table, columns={**table.columns, response: cells}, sides=marked)
 

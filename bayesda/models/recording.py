@@ -27,7 +27,8 @@ ROW_NAMES = ("y", "below", "above", "step", "measured", "own_start", "own_end")
 
 _SLACK = 1e-12  # Relative: a limit in another unit must still match the value written as it.
 _MOST_STEPS = 1e7
-_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+_BEYOND = ["1", "true", "yes", "y", "censored", "running", "runout", "suspended", "survived"]
+_EXACT = ["0", "false", "no", "n", "uncensored", "failed", "failure", "fractured", "broken"]
 _BY_ROW = ("points", "low", "high", "sides", "measured", "own_start", "own_end")
 
 
@@ -250,12 +251,14 @@ def record(
     """Return how a column was recorded, given the options that `Distribution` describes.
 
     The rows must be complete, but for the gaps of `upper` and its partner, which leave an interval
-    open. `counts` are whole, so that ``<2`` means at most 1, and truncation keeps its limit.
+    open. `counts` are whole, so that ``<2`` is ``<=1``, and truncation keeps its limit.
     """
     values, sides = table.bounds(column)
     unit, half = table.units[column], counts * table.units[column].scale / 2
-    low = np.where(sides < 0, -np.inf, values + half * sides)
-    high = np.where(sides > 0, np.inf, values + half * sides)
+    edges = values + half * sides
+    if counts and sides.any():
+        edges -= 2 * half * sides * np.array(["=" in str(cell) for cell in table[column]])
+    low, high = np.where(sides < 0, -np.inf, edges), np.where(sides > 0, np.inf, edges)
     if upper is not None:
         tops = limit(table, column, "upper", upper, np.inf)
         high = np.where(sides < 0, high, tops)
@@ -364,14 +367,29 @@ def _reaches(values: np.ndarray, limits: Any, side: int) -> np.ndarray:
     return side * values >= side * limits - _SLACK * np.where(np.isinf(limits), 0, np.abs(limits))
 
 
+def _words(table: Table, name: str) -> np.ndarray:
+    return (
+        pd.Series(table.labels(name))
+        .str.lower()
+        .str.replace(r"(?<=run)\W", "", regex=True)
+        .to_numpy()
+    )
+
+
+def needed_flags(table: Table, name: str | None) -> list[str]:
+    """Return the column of flags if a gap in it is missing data: not if only limits are marked."""
+    return [name] if name and np.isin(_words(table, name), _EXACT).any() else []
+
+
 def _flags(table: Table, name: str) -> np.ndarray:
-    flags = pd.Series(table.labels(name)).str.lower().map(_FLAGS).to_numpy(float)
-    if (unknown := np.isnan(flags)).any():
+    words = _words(table, name)
+    if (unknown := ~np.isin(words, ["", *_BEYOND, *_EXACT])).any():
         raise BayesdaError(
-            f"The censoring flags {name!r} must be 1 (or true, yes) where the value is only a "
-            f"lower limit and 0 (false, no) elsewhere. See {table.describe_rows(unknown)}."
+            f"The censoring flags {name!r} must be 1 (or true, yes, runout) where the value is "
+            "only a lower limit and 0 (false, no, failed) elsewhere. "
+            f"See {table.describe_rows(unknown)}."
         )
-    return flags == 1
+    return np.isin(words, _BEYOND)
 
 
 def log_recorded(curves: LogCurves, rows: Tensors, terms: Terms) -> Tensor:

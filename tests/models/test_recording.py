@@ -83,3 +83,20 @@ def test_impossible_limits_are_refused(options, message):
     data = {"x [m]": [1, 2], "less [m]": [0, 1], "more [m]": [2, 3], "mass [kg]": [2, 3]}
     with pytest.raises(bd.BayesdaError, match=message):
         record(bd.read(data), "x", **options)
+
+
+@pytest.mark.parametrize(
+    ("cell", "ends"),
+    [("≥5", (4.5, np.inf)), (">=5", (4.5, np.inf)), (">5", (5.5, np.inf)), ("≤1", (-np.inf, 1.5))],
+)
+def test_a_count_may_equal_its_limit_if_the_cell_says_so(cell, ends):
+    counts = record(bd.read({"n": [cell, "2", "3"]}), "n", counts=True)
+    assert (counts.low[0], counts.high[0]) == ends
+
+
+@pytest.mark.parametrize("marks", [("Run-out", "failed"), ("Y", "N"), ("yes", None), (1, np.nan)])
+def test_flags_may_be_words_or_mark_only_the_limits(marks):
+    running = LIFE > STOP
+    data = {"x": np.minimum(LIFE, STOP), "z": ENTRY, "on": [marks[not on] for on in running]}
+    for model in (bd.Distribution("x", "weibull", censored="on"), bd.PowerLaw("x", censored="on")):
+        assert (model.prepare(data).status() == ~running).all()

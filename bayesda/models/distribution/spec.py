@@ -20,7 +20,7 @@ from bayesda.models.distribution.problem import DistributionProblem
 from bayesda.models.distribution.register import family_named
 from bayesda.models.distribution.sample import SUPPORTS, Sample, find_support, outside
 from bayesda.models.priors import PriorMap, check_priors
-from bayesda.models.recording import Limit, Recording, limit, record
+from bayesda.models.recording import Limit, Recording, limit, needed_flags, record
 
 _LIMITS = ("censored_below", "censored_above", "truncated_below", "truncated_above", "threshold")
 _LEAST_VALUES, _LEAST_INDEPENDENT = 3, 5
@@ -122,14 +122,13 @@ class Distribution(ModelSpec):
 
         An automatic `support` is the first of those `suggested` that holds the values, if any does.
         """
+        needed = [self.column, *needed_flags(table, self.censored)]
         if self.upper is None:
-            table = table.complete([self.column, *filter(None, [self.censored])])
+            table = table.complete(needed)
         else:  # One end is enough.
             ends = np.isfinite([table.bounds(self.column)[0], table.si(self.upper)])
             columns = {**table.columns, self.column: np.where(ends.any(axis=0), 0.0, np.nan)}
-            kept = replace(table, columns=columns).complete(
-                filter(None, [self.column, self.censored])
-            )
+            kept = replace(table, columns=columns).complete(needed)
             table = table.take(np.isin(table.rows, kept.rows))
         support = self.support or self.own_support
         if support == "auto":

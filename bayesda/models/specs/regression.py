@@ -23,6 +23,7 @@ from bayesda.models.effects.standard_errors import check_errors, recorded_errors
 from bayesda.models.noise import LAWS, SCALES, Noise
 from bayesda.models.parts import Effect, Mean
 from bayesda.models.priors import PriorMap, check_priors
+from bayesda.models.recording import needed_flags
 from bayesda.models.regression import Regression
 
 _NOISE_PARAMETERS = ("sigma", "nu", "blunder_rate", "boxcox_lambda")
@@ -155,7 +156,10 @@ class RegressionSpec(ModelSpec):
             table.require(name)
         spec, columns, notes = self.choose_columns(table, taken)
         table.bounds(self.response)
-        needed = [name for name in taken if name not in (self.errors or {}).values()]
+        needed = [
+            name for name in taken if name not in (self.censored, *(self.errors or {}).values())
+        ]
+        needed += needed_flags(table, self.censored)
         table = table.complete([self.response, *columns, *needed])
         table = with_limits(table, self.response, self.censored)
         require_rows(table, self.response)
