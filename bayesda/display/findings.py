@@ -79,6 +79,8 @@ def _formula(outcome: Outcome, ci_prob: float) -> list[str]:
                 f"The regime changes at {row.predictor} = {value} ({row.lower:.4g} to "
                 f"{row.upper:.4g}), with any other groups at their centres."
             )
+    if not law.draws.converged:
+        lines.append("Its sampler did not converge, so these numbers are rough.")
     if len(law.data) < len(outcome.fit.data):
         lines.append(f"This formula is fitted to a random {len(law.data)} of the rows.")
     return lines

@@ -260,8 +260,6 @@ def _ranges(values: np.ndarray) -> pd.Categorical:
     """Cut values into equal ranges, on a log scale if they have one, so that thin ends show."""
     codes = pd.cut(np.log(values) if values.min() > 0 else values, _RANGES, labels=False)
     ends = pd.Series(values).groupby(codes).agg(["min", "max"])
-    names = {
-        code: f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
-        for code, low, high in ends.itertuples()
-    }
+    ends = ends.map(lambda end: f"{float(f'{end:.4g}'):,.7g}")
+    names = {code: " to ".join(dict.fromkeys(pair)) for code, *pair in ends.itertuples()}
     return pd.Categorical([names[code] for code in codes], list(dict.fromkeys(names.values())))
