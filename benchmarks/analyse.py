@@ -126,7 +126,6 @@ def real() -> None:
             own, chosen = rms(misses), ", ".join(f"{k} {n}" for k, n in shapes.items())
             figures = [own, *claimed, *theirs, own / min(theirs)]
             rows.append([name, chosen, *figures, f"{np.mean(inside):.0%}", max(seconds)])
-            print(rows[-1], file=sys.stderr, flush=True)
             ratios.append(own / theirs[0])
             covered += inside
         print("Hard splits:" if hard else "Five folds:", "RMS error of the natural log\n")

@@ -115,3 +115,14 @@ def test_laminar_flow_of_oil_is_no_blunder(reference):
     oil = found.predict({"D": 0.1013, "U": 0.1, "rho": 930, "mu": 0.46}).iloc[0]
     assert oil["median"] == pytest.approx(8 * 0.46 * 0.1 / 0.1013, rel=0.08)
     assert found.check.verdict != "violated"
+
+
+def test_a_bend_along_a_ratio_of_many_predictors_is_followed():
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(0, 3, (400, 6))
+    log_y = logs.mean(axis=1) + 0.5 * np.sin(1.5 * (logs[:, 0] - logs[:, 3]))
+    data = {f"x{i} [m]": np.exp(column) for i, column in enumerate(logs.T)}
+    data["y [m]"] = np.exp(log_y + rng.normal(0, 0.05, 400))
+    found = bd.analyse(data, "y", random_seed=0)
+    assert found.best == "curve"
+    assert np.std(np.log(found.predict(data)["median"]) - log_y) < 0.03

@@ -22,6 +22,9 @@ from bayesda.studies.analyse.shapes import POWER_LAW, signed, weigh
 from bayesda.studies.check.verdict import DimensionCheck
 from bayesda.studies.compare import Comparison, rank
 
+# A bend that the quick test finds slight may be a large one in a direction that it does not try.
+_UNLIKELY = 0.01
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Outcome:
@@ -71,7 +74,7 @@ def examine(
     first, found, _ = fit_checked(
         signed(model, table), table, check=check, insist=insist, random_seed=rng, **sampling
     )
-    if not regression_of(first).bend.curved:
+    if regression_of(first).bend.p_value > _UNLIKELY:
         outcome = Outcome({POWER_LAW: first}, POWER_LAW, POWER_LAW, found)
     else:
         fits, best, formula, ranking = weigh(first, rng, executor, **sampling)

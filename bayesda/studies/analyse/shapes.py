@@ -99,8 +99,9 @@ def weigh(
     fits = {
         name: fit for name in sorted(made, key=lambda name: name == CURVE) if (fit := made[name])
     }
-    # A formula is simplest, unless it did not converge. One power law is known to bend.
-    order: Any = {n: (n == POWER_LAW, not f.draws.converged, n == CURVE) for n, f in fits.items()}
+    # The order is that of simplicity, but a fit that clearly bends or did not converge comes last.
+    bent = POWER_LAW if regression_of(first).bend.curved else None
+    order: Any = {n: (n == bent, not f.draws.converged, i) for i, (n, f) in enumerate(fits.items())}
     ranking = rank(fits, complexity=order, scores=scores)
     best = formula = ranking.best
     if best == CURVE:  # Heavy tails can give a formula the better score, and yet larger errors.
