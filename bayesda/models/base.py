@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
+from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from bayesda.data.table import Table
@@ -40,6 +41,17 @@ def frozen(value: Any) -> Any:
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
+def _copyable(own: Callable[..., None], inherited: Callable[..., None]) -> Callable[..., None]:
+    """Let a subclass's constructor also take all the fields by name, as copying and loading do."""
+
+    @wraps(own)
+    def construct(self: Any, *arguments: Any, **options: Any) -> None:
+        is_copy = not arguments and options.keys() == {f.name for f in fields(self)}
+        (inherited if is_copy else own)(self, *arguments, **options)
+
+    return construct
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSpec(ABC):
     """A model before it meets data: a frozen, printable value, made of JSON values only."""
@@ -49,6 +61,8 @@ class ModelSpec(ABC):
 
     def __init_subclass__(cls) -> None:
         ModelSpec.kinds[cls.__name__] = cls
+        if "__init__" in vars(cls):  # Written by hand: a dataclass gets its own only later.
+            cls.__init__ = _copyable(cls.__init__, super(cls, cls).__init__)  # type: ignore
 
     @abstractmethod
     def bind(self, table: Table, inputs: Arrays | None = None) -> Problem:
