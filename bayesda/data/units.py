@@ -325,7 +325,7 @@ def unit_words(unit: Unit, dimensions: tuple[str, ...] = ()) -> dict[Unit, Fract
     """Split a unit into powers of its words; or of SI's, if it is not simply their product."""
     with suppress(UnitError):
         words: dict[Unit, Fraction] = {}
-        for base, power in _split(phrases.normalise(unit.text))[0]:
+        for base, power in _split(phrases.normalise(unit.text).removesuffix(" gauge"))[0]:
             if isinstance(base, float):
                 continue
             word = _parse(base, dimensions)

@@ -229,3 +229,10 @@ def test_the_command_line_fits_a_formula(capsys):
     fitted = json.loads(capsys.readouterr().out)["parameters"]["c"]["mean"]
     assert fitted == pytest.approx(stats.gmean(ratios), rel=0.005)
     assert main([*words.split(), "--terms", "2"]) != 0
+
+
+@pytest.mark.parametrize(("gauge", "absolute"), [("psig", "psi"), ("bar(g)", "bar")])
+def test_a_parameter_takes_a_gauge_pressures_absolute_unit(gauge, absolute):
+    data = {f"p [{gauge}]": [1.0, 2, 3, 5], "y [mm]": [2.0, 3, 5, 6]}
+    model = bd.Correlation("y", "b * p", ["b"], noise="normal", noise_scale="log", independent=True)
+    assert model.prepare(data).mean.units["b"][0] == f"mm/{absolute}"
