@@ -108,10 +108,16 @@ class GroupExponents(Effect):
     def free_values(self, variables: Arrays, inputs: Arrays) -> Arrays:
         return coordinates_of(_NAME, variables, inputs)
 
+    @property
+    def _word(self) -> str:
+        return "slope" if self.mean.is_transformed else "exponent"
+
     def parameters(self, variables: Arrays, inputs: Arrays) -> dict[str, Parameter]:
         scatters = zip(self.coords["group_axis"], variables[f"{_NAME}_sigma"].T, strict=True)
-        remark = f"scatter of that exponent by {self.groups.setting}"
+        remark = f"scatter of that {self._word} by {self.groups.setting}"
         return {f"{_NAME}_sigma[{axis}]": Parameter(draws, remark) for axis, draws in scatters}
 
     def remarks(self, variables: Arrays, inputs: Arrays) -> list[str]:
-        return [f"The exponents vary by {self.groups.setting}. The law is that of a typical one."]
+        return [
+            f"The {self._word}s vary by {self.groups.setting}. The law is that of a typical one."
+        ]
