@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesda.graph.arrays import Arrays, count, cut, spaced
 from bayesda.graph.blocks import run_blocks, slices, working
 from bayesda.graph.predictive import Chance
 from bayesda.graph.problem import OBSERVED, Problem
+from bayesda.graph.target import Target
 from bayesda.models import options
 from bayesda.models.regression import Regression
 from bayesda.results.posterior import Posterior
@@ -32,6 +33,16 @@ _FALSE_ALARMS = 0.02  # The chance that data with nothing wrong have a row calle
 def affordable(draws: int, rows: int, cells: int = _MOST_CELLS, least: int = 400) -> int:
     """Return how many draws to use, so that long tables take time in proportion to their rows."""
     return min(draws, max(least, cells // max(rows, 1)))
+
+
+def outputs_of(target: Target, values: Arrays, rows: Arrays) -> Mapping[str, np.ndarray]:
+    """Return the model's outputs, with each row of a mixture in its ``component`` if given."""
+    outputs = target.outputs(values, rows)
+    if "component" not in rows:
+        return outputs
+    weights, shape = [n for n in outputs if n.startswith("weight:")], (count(values), count(rows))
+    known = {n: np.broadcast_to(rows["component"] == j, shape) for j, n in enumerate(weights)}
+    return {name: outputs[name] for name in outputs if ":" in name} | known
 
 
 def quantiles(
@@ -61,13 +72,8 @@ def quantiles(
         pieces = []
         for fit, target, values, rows in members:
             chance = Chance(np.random.default_rng(0), (count(values), 1), stratified=True)
-            outputs = target.outputs(values, cut(rows, block))
+            outputs = outputs_of(target, values, cut(rows, block))
             shape = (count(values), block.stop - block.start)
-            if "component" in rows:  # Each row's component of a mixture is given.
-                weights = [name for name in outputs if name.startswith("weight:")]
-                given = (rows["component"][block] == j for j in range(len(weights)))
-                known = {k: np.broadcast_to(w, shape) for k, w in zip(weights, given, strict=True)}
-                outputs = {k: known.get(k, outputs[k]) for k in outputs if ":" in k}
             made = fit.problem.predictive(outputs, chance if noise else None)
             pieces.append([np.broadcast_to(a, shape) for a in (made.draws, made.means, made.lost)])
         sample, means, lost = (

@@ -150,13 +150,12 @@ def _error(fit: Posterior, observed: np.ndarray, median: np.ndarray) -> tuple[di
 def _law_alone(fit: Posterior) -> np.ndarray | None:
     """Return what a fit with groups predicts without their effects, in the response's unit."""
     problem = fit.problem
-    if not isinstance(problem, Regression) or not problem.spec.groups or problem.is_mixture:
+    if not isinstance(problem, Regression) or not problem.spec.groups:
         return None
     own = [name for effect in problem.effects.values() for name in effect.many[:1]]
     point = fit.central | {name: 0 * fit.central[name] for name in own}
-    return problem.unit.from_si(
-        problem.predictive(fit.target.outputs(point, problem.rows), None).draws[0]
-    )
+    outputs = prediction.outputs_of(fit.target, point, fit.fitted_rows)
+    return problem.unit.from_si(problem.predictive(outputs, None).draws[0])
 
 
 def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:

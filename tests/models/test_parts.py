@@ -112,6 +112,26 @@ def test_a_subclass_fits_and_loads(base, arguments, trees, tmp_path, monkeypatch
     assert bd.load(tmp_path / "fit.nc").model == base(*arguments)
 
 
+def test_a_subclass_may_have_its_own_constructor(trees, tmp_path):
+    class Cone(bd.PowerLaw):
+        def __init__(self, response):
+            super().__init__(response, fixed={"diameter": 2})
+
+    fit = bd.fit(Cone("volume"), trees, random_seed=0)
+    fit.save(tmp_path / "fit.nc")
+    assert bd.load(tmp_path / "fit.nc").model == Cone("volume")
+    assert "diameter^2 * height" in fit.equation()
+
+
+def test_a_mixture_with_groups_gives_the_error_of_its_equations_alone():
+    data = rigs()
+    data["y"] = data["y"] * np.where(np.arange(80) < 40, 1, 20)
+    model = bd.PowerLawMixture("y", ["x"], group="rig", independent=True)
+    facts = bd.fit(model, data, random_seed=0).summary().to_dict()
+    assert facts["percent_error"]["median"] < 3
+    assert facts["equation_percent_error"]["median"] == pytest.approx(26, abs=6)
+
+
 @pytest.mark.parametrize(
     ("prior", "half"),
     [
