@@ -116,3 +116,17 @@ def test_the_blasts_candidates_follow_the_measured_exponent():
     check = bd.check_dimensions(bd.PowerLaw("radius"), bd.example("trinity"), random_seed=1)
     chances = check.missing.set_index("dimension")["probability"]
     assert chances.idxmax() == "L^5 T^-2" and chances["L^5 T^-2"] > 5 * chances["L^3 T^-1"]
+
+
+@pytest.mark.parametrize("constraint", ["hard", "free"])
+def test_a_written_switch_picks_its_regime(constraint):
+    rng = np.random.default_rng(0)
+    D, U = rng.lognormal(0, 0.7, (2, 60))
+    reynolds = D / 100 * U * 0.3048 / 1e-6
+    truth = D / 100 / (U * 0.3048) * np.where(reynolds < 3000, 3000 / reynolds, 4)
+    columns = {"D [cm]": D, "U [ft/s]": U, "t [s]": truth * rng.lognormal(0, 0.01, 60)}
+    data = bd.read(columns, constants={"nu": "1 cSt"})
+    model = bd.PowerLawMixture("t", switch=True, constraint=constraint)
+    values = {"np": np, "D": D, "U": U, "nu": 1.0}
+    exec(bd.fit(model, data, random_seed=0).equation(format="python"), values)
+    np.testing.assert_allclose(values["t"], truth, rtol=0.03)

@@ -124,6 +124,24 @@ class PowerSwitch(PowerMixture):
     def variations(self, modes: Arrays, *_: Any) -> Arrays:  # type: ignore[override]
         return {}
 
+    def expression(self, variables: Arrays, inputs: Arrays) -> Any:
+        import sympy
+
+        from bayesda.formula.symbolic import exact
+
+        conditions = []
+        for *_, gaps, slopes in self.boundaries(variables, inputs):
+            slope, group = slopes.mean(axis=0), sympy.S.One
+            size = max(slope, key=abs)
+            for name, power in zip(self.features, slope / size, strict=True):
+                power = power if "switch_tilt" in variables and power else exact(power, 1e-9)
+                symbol = sympy.Symbol(name)
+                group *= sympy.exp(power * symbol) if name in self.linear else symbol**power
+            limit = sympy.exp(sympy.Float((inputs["centre"] @ slope - gaps.mean()) / size))
+            conditions.append(group < limit if size > 0 else group > limit)
+        terms = self.term_expressions(variables, inputs)
+        return sympy.Piecewise(*zip(terms, [*conditions, True], strict=True))
+
     def boundaries(self, variables: Arrays, inputs: Arrays) -> list[Boundary]:
         points = variables["switch_point"]
         tilts = variables.get("switch_tilt", np.zeros((len(points), 0)))

@@ -124,6 +124,10 @@ def unidentified(fit: Posterior) -> list[str]:
     step = max(count(fit.draws.values) // 400, 1)
     levels, coefficients, power = (draws[::step] for draws in term_draws(fit))
     logs = levels[:, :, None] + coefficients @ features.T
+    if isinstance(law, PowerSwitch):
+        held = np.bincount(fit.fitted_rows["component"], minlength=terms)
+        if empty := [f"component {j} rules no row" for j in range(terms) if not held[j]]:
+            return empty
     if word == "component":
         peaks = np.log(fit.variables.get("weight", np.ones_like(fit.variables["sigma"]))[::step])
     else:
