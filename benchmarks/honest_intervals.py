@@ -137,10 +137,10 @@ def junk_wins(rng: Rng) -> bool:
 
 def median_is_covered(rng: Rng) -> bool:
     """Return whether the interval holds the median of a lognormal AR(0.95) series of 300."""
-    model = bd.Distribution("y", "lognormal")
-    fit = bd.fit(model, {"y": np.exp(drift(rng, 300, 0.95, 0.3))}, random_seed=rng)
-    found = bd.quantile(fit, [0.5]).iloc[0]
-    return found["lower"] < 1 < found["upper"]
+    data = {"y": np.exp(drift(rng, 300, 0.95, 0.3))}
+    found = bd.select_distribution(data, "y", families=["lognormal"], random_seed=rng)
+    median = found.quantile([0.5]).iloc[0]
+    return median["lower"] < 1 < median["upper"]
 
 
 def typo_is_resisted(rng: Rng, column: str, count: int, factor: float) -> bool:

@@ -7,14 +7,16 @@ from scipy.optimize import nnls
 
 from bayesda.graph.arrays import thinned
 from bayesda.results.law.linearised import Linearised
-from bayesda.results.law.offset import ALARM, Constraints, Offset, tolerated
+from bayesda.results.law.offset import ALARM, Constraints, Offset
 from bayesda.results.posterior import Posterior, regression_of
 
 _MOST_SHARE, _LARGEST = 0.5, 0.25  # Of a predictor's variance, and of its value.
 
 
-def explaining_errors(free: Posterior, term: Constraints, offset: Offset) -> dict[str, float]:
-    """Return relative errors of predictors that would meet the constraint, if any plausible do.
+def explaining_errors(
+    free: Posterior, term: Constraints, offset: Offset, ball: np.ndarray
+) -> dict[str, float]:
+    """Return relative errors of predictors that would bring δ to the `ball`, if plausible.
 
     Such errors flatten the exponents, and make scatter. The reverse regressions, each of which
     blames all the scatter on one predictor, bound their effect (Klepper and Leamer, 1984).
@@ -40,7 +42,7 @@ def explaining_errors(free: Posterior, term: Constraints, offset: Offset) -> dic
     moves = term.tested.T @ (inverse[:, places] * exponents[places] * reach)
     used = nnls(np.vstack([moves, np.full(len(places), 1e-3)]), np.r_[offset.mean, 0])[0]
     used /= max(used.max(), used @ (reach / reverse), 1)
-    if Offset(offset.draws - moves @ used).misses(tolerated(law, term), ALARM):
+    if Offset(offset.draws - moves @ used).misses(ball, ALARM):
         return {}
     errors = np.sqrt(used * reach / (1 + used * reach * precision))
     return {name: float(error) for name, error in zip(names, errors, strict=True) if error}

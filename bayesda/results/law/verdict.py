@@ -49,9 +49,8 @@ class Verdict:
         """Undeclared relative errors of predictors that would explain the miss."""
         if self.testable and not short and not free().converged:
             self.doubt = "sampler"
-        elif far and not short and law.count == 1 and not self.beside_curve:
-            self.errors = explaining_errors(free(), self.terms[0], self.offsets[0])
-            self.doubt = "errors" if self.errors else None
+        elif far and not short:
+            self.seek_errors(tolerated(law, self.terms[far[0]]))
         self.violated = [] if self.doubt else sorted({*short, *far})
         """The terms that break the constraint."""
         if self.violated:
@@ -61,6 +60,12 @@ class Verdict:
         else:
             near = self.offset[1] < _NEAR and not self.doubt
             self.verdict = "consistent" if near else "inconclusive"
+
+    def seek_errors(self, ball: np.ndarray) -> None:
+        """Doubt the verdict if errors in one power law's predictors would bring δ to a ball."""
+        if self.law.count == 1 and not self.beside_curve:
+            self.errors = explaining_errors(self._free(), self.terms[0], self.offsets[0], ball)
+            self.doubt = "errors" if self.errors else self.doubt
 
     @cached_property
     def beside_curve(self) -> Terms | None:

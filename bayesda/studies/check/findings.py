@@ -32,11 +32,12 @@ class Findings(Verdict):
             fits.make(["free", "hard"], executor)
         super().__init__(self.law, partial(fits.__getitem__, "free"))
         beyond = any(
-            np.linalg.norm(np.linalg.solve(tolerated(self.law, self.terms[j]), offset.mean)) > 2
+            np.linalg.norm(np.linalg.solve(tolerated(self.law, self.terms[j]), offset.mean)) > 1
             for j, offset in self.offsets.items()
         )
         if beyond and not (self.violated or self.doubt) and self.rejected:
             self.verdict, self.doubt = "inconclusive", "missed"
+            self.seek_errors(1e-6 * tolerated(self.law, self.terms[min(self.offsets)]))
         self.missing = rank_missing(self, fits)
 
     @property
