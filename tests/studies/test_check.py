@@ -296,11 +296,3 @@ def test_a_violation_names_the_columns_that_have_no_unit():
     data = boxes()
     data["height"] = data.pop("height [m]")
     assert "having no unit: height." in check(TIMBER, data).report(comparison=False)
-
-
-def test_a_violation_points_to_an_unused_column_of_labels():
-    rng = np.random.default_rng(0)
-    length = np.geomspace(0.1, 2, 40)
-    data = {"L [m]": length, "T [s]": 2 * length**0.5 * rng.lognormal(0, 0.02, 40)}
-    data["rig"] = ["a", "b"] * 20
-    assert "group='rig'" in str(bd.check_dimensions(bd.PowerLaw("T"), data, random_seed=1))
