@@ -236,3 +236,13 @@ def test_a_parameter_takes_a_gauge_pressures_absolute_unit(gauge, absolute):
     data = {f"p [{gauge}]": [1.0, 2, 3, 5], "y [mm]": [2.0, 3, 5, 6]}
     model = bd.Correlation("y", "b * p", ["b"], noise="normal", noise_scale="log", independent=True)
     assert model.prepare(data).mean.units["b"][0] == f"mm/{absolute}"
+
+
+@pytest.mark.parametrize("rest", ["", " + c * x"])
+def test_parameters_behind_a_tiny_number_are_not_taken_for_symmetric(rest):
+    x = np.geomspace(1, 20, 30)
+    y = (1e6 / x**2 + (1e4 * x if rest else 0)) * np.random.default_rng(0).lognormal(0, 0.01, 30)
+    names = ["L", "n", "c"] if rest else ["L", "n"]
+    model = bd.Correlation("y", f"4e-10 * 10^(L / 10) * x^n{rest}", names)
+    found = bd.fit(model, {"x": x, "y": y}, random_seed=0).summary().parameters["mean"]
+    assert found[["L", "n"]].tolist() == pytest.approx([10 * np.log10(1e6 / 4e-10), -2], abs=0.1)

@@ -106,17 +106,21 @@ class Coordinates:
         tree, rng = self.form.tree, np.random.default_rng(0)
         point = {name: rng.uniform(0.2, 1, (20, 1)) for name in self.nonlinear}
 
-        def curve(changes: Values) -> np.ndarray:
+        def curve(changes: Values, linear: Values | None = None) -> tuple[np.ndarray, Values]:
             values = dict(anchors)
             for name, multiple in (point | changes).items():
                 values[name] = multiple * self.size(name, values)
-            return weights * evaluate(tree, values | self.solve(values, weights)[0])
+            linear = linear or self.solve(values, weights)[0]
+            return weights * evaluate(tree, values | linear), linear
 
         def is_idle(changes: Values) -> bool:
-            gaps = np.abs(curve(changes) - plain).max(axis=1)[np.isfinite(plain).all(axis=1)]
-            return bool(len(gaps) and np.mean(gaps < 1e-9) > 0.8)
+            # Against an ordinary change, since the parameters may matter little at these points.
+            ordinary = curve({name: 1.3 * point[name] for name in changes}, solved)[0]
+            gaps, reach = (np.abs(c - plain).max(axis=1) for c in (curve(changes)[0], ordinary))
+            idle = (gaps < 1e-7 * reach)[np.isfinite(reach)]
+            return bool(len(idle) and idle.mean() > 0.8)
 
-        plain, shapes = curve({}), dict[Node, set[tuple[str, ...]]]()
+        (plain, solved), shapes = curve({}), dict[Node, set[tuple[str, ...]]]()
         self.even = [name for name in untied if is_idle({name: -point[name]})]
         for node in tree.walk():
             shape = substituted(node, dict.fromkeys(self.form.given, named("")))
