@@ -150,7 +150,9 @@ def nuts():
     def row(noise):
         model = bd.PowerLaw("y", curve=True, noise=noise)
         ours = bd.fit(model, old, random_seed=0)
-        theirs = bd.Fit(model, old, sample_by_hand(model.build(old), target_accept=0.9))
+        theirs = bd.Fit(
+            model, old, sample_by_hand(model.build(old), nuts={"adaptation": "low_rank"})
+        )
         a, b = (np.log(fit.sample(new, kind="law").to_numpy()) for fit in (ours, theirs))
         sd = b.std(axis=(0, 1))
         shift, ratio = (a - b).mean(axis=(0, 1)) / sd, a.std(axis=(0, 1)) / sd

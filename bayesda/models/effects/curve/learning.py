@@ -23,7 +23,7 @@ _CANDIDATES, _MOST_LANDMARKS, _MOST_CELLS = 1500, 1200, 19_200_000
 # Few widths of the basis occur, so that other data can use the same graph.
 _WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640)
 _LOSS = 0.002  # What a shorter basis may add to the squared error, over the noise's variance.
-_ODD_ROWS = 0.1  # The nats a row that additive noise can gain from one noisy range alone.
+_ODD_ROWS = 0.3  # The nats a row that additive noise can gain from one noisy range alone.
 _FAINT = 0.03  # A share of the noise's variance that the basis need not resolve.
 
 
@@ -74,7 +74,7 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     y = law.completed.rows["y"][first[order[: len(search.misses)]]]
     gain = _additive_gain(search, y) if law.noise.scale == "log" and y.min() > 0 else 0.0
     if len(order) > _SEARCH_ROWS:
-        most, steps = (560, 6) if len(order) < 3000 else (1000, 15)
+        most, steps = (900 if place.shape[1] < 5 else 560, 6) if len(order) < 3000 else (1000, 15)
         search = Search(settings[order[:most]], bool(search.mixing.any())).climb(search, steps)
 
     kernel = search.hedged(pairs=8 if len(order) <= _SEARCH_ROWS else 2)
