@@ -27,7 +27,7 @@ def specimens(rng: np.random.Generator) -> pd.DataFrame:
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=400)
+    parser.add_argument("--simulations", type=int, default=2000)
     found = []
     for seed in range(parser.parse_args().simulations):
         data = specimens(np.random.default_rng(seed))
