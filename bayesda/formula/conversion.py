@@ -171,6 +171,8 @@ def _absorbs(node: Node) -> bool:
     """Whether a node has fitted numbers that can take in a factor."""
     if node.kind == "^":
         return node.children[1].is_number and _absorbs(node.children[0])
+    if node.kind == "where":
+        return any(map(_absorbs, node.children[1:]))
     if node.kind == "exp":
         terms = node.children[0].children if node.children[0].kind == "+" else node.children
         return any(term.fitted for term in terms)
@@ -189,6 +191,8 @@ def _times(node: Node, factor: float) -> Node:
     first, *others = inner.children
     if inner.kind == "+":
         changed = total(*(_times(term, factor) for term in inner.children))
+    elif inner.kind == "where":
+        changed = Node("where", (first, *(_times(branch, factor) for branch in others)))
     elif inner.kind == "exp":
         changed = Node("exp", (total(first, number(math.log(factor))),))
     else:

@@ -124,9 +124,10 @@ def test_a_written_switch_picks_its_regime(constraint):
     D, U = rng.lognormal(0, 0.7, (2, 60))
     reynolds = D / 100 * U * 0.3048 / 1e-6
     truth = D / 100 / (U * 0.3048) * np.where(reynolds < 3000, 3000 / reynolds, 4)
-    columns = {"D [cm]": D, "U [ft/s]": U, "t [s]": truth * rng.lognormal(0, 0.01, 60)}
+    columns = {"D [cm]": D, "U [ft/s]": U, "t [ms]": 1e3 * truth * rng.lognormal(0, 0.01, 60)}
     data = bd.read(columns, constants={"nu": "1 cSt"})
     model = bd.PowerLawMixture("t", switch=True, constraint=constraint)
     values = {"np": np, "D": D, "U": U, "nu": 1.0}
-    exec(bd.fit(model, data, random_seed=0).equation(format="python"), values)
-    np.testing.assert_allclose(values["t"], truth, rtol=0.03)
+    exec(code := bd.fit(model, data, random_seed=0).equation(format="python"), values)
+    assert code.startswith("t = np.where(")
+    np.testing.assert_allclose(values["t"], 1e3 * truth, rtol=0.03)
