@@ -325,14 +325,15 @@ def unit_words(unit: Unit, dimensions: tuple[str, ...] = ()) -> dict[Unit, Fract
     """Split a unit into powers of its words; or of SI's, if it is not simply their product."""
     with suppress(UnitError):
         words: dict[Unit, Fraction] = {}
-        for base, power in _split(phrases.normalise(unit.text).removesuffix(" gauge"))[0]:
+        text = phrases.normalise(unit.text).removesuffix(" gauge")
+        for base, power in _split(_DECIBELS.get(text, text))[0]:
             if isinstance(base, float):
                 continue
             word = _parse(base, dimensions)
             word = _parse("K" if word.scale == 1 else "degR", ()) if word.offset else word
             words[word] = words.get(word, Fraction(0)) + power
         scale = math.prod(word.scale ** float(power) for word, power in words.items())
-        if math.isclose(scale, unit.scale) and not unit.decibel:
+        if math.isclose(scale, unit.scale):
             return words
     return {Unit.si(Dimension({base: 1})): power for base, power in unit.dimension.items()}
 
