@@ -234,7 +234,9 @@ def best_point(target: Target, values: Arrays) -> Arrays:
     best = least_squares(
         misses, start, x_scale=theta.std(axis=0) + 1e-12, gtol=None, max_nfev=60, **close
     )
-    return target.constrain(best.x[None])[0]
+    found, before = target.log_density(np.stack([best.x, start]))
+    # Parameters that the data cannot separate may run off along their ridge.
+    return target.constrain((best.x if found > before - HOPELESS else start)[None])[0]
 
 
 def central_point(target: Target, values: Arrays, rows: Arrays) -> Arrays:

@@ -231,11 +231,13 @@ def test_the_command_line_fits_a_formula(capsys):
     assert main([*words.split(), "--terms", "2"]) != 0
 
 
-@pytest.mark.parametrize(("gauge", "absolute"), [("psig", "psi"), ("bar(g)", "bar")])
-def test_a_parameter_takes_a_gauge_pressures_absolute_unit(gauge, absolute):
-    data = {f"p [{gauge}]": [1.0, 2, 3, 5], "y [mm]": [2.0, 3, 5, 6]}
+@pytest.mark.parametrize(
+    ("read", "shown"), [("psig", "mm/psi"), ("bar(g)", "mm/bar"), ("dBm", "mm/mW"), ("dB", "mm")]
+)
+def test_a_parameter_takes_the_plain_unit_of_a_gauge_pressure_or_a_level(read, shown):
+    data = {f"p [{read}]": [1.0, 2, 3, 5], "y [mm]": [2.0, 3, 5, 6]}
     model = bd.Correlation("y", "b * p", ["b"], noise="normal", noise_scale="log", independent=True)
-    assert model.prepare(data).mean.units["b"][0] == f"mm/{absolute}"
+    assert model.prepare(data).mean.units["b"][0] == shown
 
 
 @pytest.mark.parametrize("rest", ["", " + c * x"])
@@ -246,3 +248,11 @@ def test_parameters_behind_a_tiny_number_are_not_taken_for_symmetric(rest):
     model = bd.Correlation("y", f"4e-10 * 10^(L / 10) * x^n{rest}", names)
     found = bd.fit(model, {"x": x, "y": y}, random_seed=0).summary().parameters["mean"]
     assert found[["L", "n"]].tolist() == pytest.approx([10 * np.log10(1e6 / 4e-10), -2], abs=0.1)
+
+
+def test_the_written_law_does_not_run_off_along_a_ridge():
+    x = np.geomspace(1, 50, 30)
+    y = (5 + 2 * np.log(x)) * np.random.default_rng(4).lognormal(0, 0.01, 30)
+    model = bd.Correlation("y", "a + b * log(x / c)", ["a", "b", "c"])
+    fit = bd.fit(model, {"x [ft]": x, "y [mph]": y}, random_seed=1)
+    assert fit.variables["c"].min() <= fit.central["c"] <= fit.variables["c"].max()
