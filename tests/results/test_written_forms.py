@@ -252,6 +252,6 @@ def test_a_formula_gives_a_pytensor_graph():
 def test_growth_by_calendar_year_does_not_overflow():
     year, x = np.arange(2000.0, 2024), RNG.uniform(1, 9, 24)
     data = {"year": year, "x": x, "y": x * np.exp(0.6 * (year - 2000) + 0.01 * np.sin(year))}
-    fit = bd.fit(bd.PowerLaw("y", ["x"], linear=["year"]), data, random_seed=1)
+    fit = bd.fit(bd.PowerLaw("y", ["x"], linear=["year"], independent=True), data, random_seed=1)
     written = read_python(right_side(fit.equation(format="python")), data)
     np.testing.assert_allclose(written, fit.predict(data, kind="law")["median"], rtol=0.003)
