@@ -25,7 +25,7 @@ from bayesda.studies.parallel import map_seeded
 
 FIT = "fit"
 """The name of the validated fit, among its baselines."""
-_RANGES, _MOST_SHOWN = 4, 24
+_RANGES, _MOST_SHOWN, _FEW_SETTINGS = 4, 24, 5
 _MOST_REFITS, _MOST_QUICK_REFITS = 8, 50
 
 
@@ -155,7 +155,8 @@ def validate(
         A column whose categories are left out whole, which tests prediction for a new one. More
         than 8 are left out several at a time, or more than 50 for a power law sampled exactly.
     folds
-        The number of random folds, without `by`. Identical rows share a fold.
+        The number of random folds, without `by`. Identical rows share a fold, and so do repeats
+        of a setting where the rows share errors.
     baselines
         Formulas such as ``"0.023 * Re^0.8"`` to score beside the fit, with only their noise
         fitted. In a dict by name, they may also be fits of the same rows.
@@ -220,6 +221,9 @@ def deal_folds(
     table = fit.data
     if by is None:
         frame = table.frame.filter([fit.problem.response, *fit.problem.columns])
+        settings = frame.drop(columns=fit.problem.response)
+        if fit.problem.weight < 1 and len(settings.drop_duplicates()) >= _FEW_SETTINGS:
+            frame = settings  # A repeat would give away the error that it shares.
         unit = frame.groupby(list(frame), dropna=False).ngroup().to_numpy()
     else:
         unit = np.unique(table.labels(by), return_inverse=True)[1]

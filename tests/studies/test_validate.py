@@ -79,3 +79,15 @@ def test_a_response_that_changes_sign_is_scored_in_its_unit():
 def test_bad_options_are_refused(trees_fit, options, cause):
     with pytest.raises(bd.BayesdaError, match=cause):
         bd.validate(trees_fit, **options)
+
+
+def test_repeats_that_share_an_error_are_left_out_together():
+    rng = np.random.default_rng(0)
+    x, shared = np.geomspace(1, 30, 5), rng.normal(0, 0.08, 5)
+    data = {"x": x.repeat(8), "y": (x * np.exp(shared)).repeat(8) * rng.lognormal(0, 0.002, 40)}
+    found = bd.validate(bd.fit(bd.PowerLaw("y"), data, random_seed=0), random_seed=0)
+    lines = [np.polyfit(np.delete(np.log(x), i), np.delete(shared, i), 1) for i in range(5)]
+    misses = [np.polyval(line, np.log(at)) for line, at in zip(lines, x, strict=True)] - shared
+    assert found.table.loc["fit", "rms_log_error"] == pytest.approx(
+        np.hypot.reduce(misses) / 5**0.5, rel=0.1
+    )
