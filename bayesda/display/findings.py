@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 import numpy as np
+import pandas as pd
 
 import bayesda
 from bayesda.display.report import Plot, Report
@@ -49,7 +50,7 @@ def report_on(
     title = "The law:" if law is fit else f"The best formula, {_SHAPES[outcome.formula]}:"
     report.lead = "\n\n".join(map(paragraphs, [findings, [title, *_formula(outcome, ci_prob)]]))
 
-    errors = indented(in_words(outcome.held_out, fit.data.units[fit.problem.response]))
+    errors = indented(_errors(outcome))
     report.sections["Held-out error"] = f"On rows left out of the fit:\n{errors}"
     report.sections["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
     report.add_fit(fit, ci_prob)
@@ -86,10 +87,18 @@ def _formula(outcome: Outcome, ci_prob: float) -> list[str]:
     return lines
 
 
+def _errors(outcome: Outcome) -> pd.DataFrame:
+    """Word the held-out errors. Under additive noise, the least responses would decide a ratio."""
+    table, fit = outcome.held_out, outcome.fit
+    if getattr(fit.settled, "noise_scale", None) == "linear":
+        table = table.assign(rms_log_error=np.nan)
+    return in_words(table, fit.data.units[fit.problem.response])
+
+
 def _shape(outcome: Outcome) -> str:
     """Say what shape the data have, and how well it predicts them."""
     response, best = outcome.fit.problem.response, outcome.best
-    errors = in_words(outcome.held_out, outcome.fit.data.units[response])["error"]
+    errors = _errors(outcome)["error"]
     if best not in _SHAPES:
         return f"This {best} predicts {response} with a held-out error of {errors[best]}."
     if best == POWER_LAW:
