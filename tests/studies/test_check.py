@@ -296,3 +296,12 @@ def test_a_violation_names_the_columns_that_have_no_unit():
     data = boxes()
     data["height"] = data.pop("height [m]")
     assert "having no unit: height." in check(TIMBER, data).report(comparison=False)
+
+
+def test_a_large_gap_gets_no_far_fetched_name():
+    rng = np.random.default_rng(0)
+    speed, chord = rng.uniform(10, 80, 90), rng.uniform(0.05, 0.3, 90)
+    power = 1e4 * speed**5 * chord * rng.lognormal(0, 0.15, 90)
+    data = {"U [m/s]": speed, "c [m]": chord, "ratio": power}
+    check = bd.check_dimensions(bd.PowerLaw("ratio"), data, random_seed=1)
+    assert "not identified" in check.finding()

@@ -39,7 +39,7 @@ _FACTOR = 1.5  # The log standard deviation of a law's dimensionless factor.
 # The log spread of a size that could be anything; and of one that is unusual for its kind, in
 # times the usual spread, with the chance of that.
 _ANY_SIZE, _ODD_SPREAD, _ODD = 20.0, 3.0, 0.1
-_UNLISTED_GAP, _UNLISTED_MATCH = 1.5, 0.1
+_UNLISTED_GAPS, _UNLISTED_MATCH = {1.5: 0.9, 5.0: 0.1}, 0.1  # Spreads, with their probabilities.
 _VAGUE = 0.15  # A gap with a larger standard deviation matches too many quantities to name one.
 _MOST_ROWS, _MOST_NAMES, _LEAST_SHARE = 10, 3, 0.1
 
@@ -139,7 +139,8 @@ class _Evidence:
 
     def log_unlisted(self) -> float:
         """Return the log likelihood of a gap, and a size, that could be anything."""
-        gap = self._log_density(0 * self.gap, np.full(len(self.gap), _UNLISTED_GAP))
+        none, spreads = 0 * self.gap, _UNLISTED_GAPS.items()
+        gap = logsumexp([self._log_density(none, none + s) + np.log(p) for s, p in spreads])
         size = _log_normal(self.level, np.hypot(_ANY_SIZE, self.doubt))
         return float(gap + size + self.term.rigid.shape[1] * np.log(_UNLISTED_MATCH))
 
