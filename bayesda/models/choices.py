@@ -20,10 +20,10 @@ from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.effects.group_exponents import GroupExponents
 from bayesda.models.noise import NOISE_FLOOR
 from bayesda.models.regression import Linear, Regression
-from bayesda.models.robust import bulk_misses, gross_rows
+from bayesda.models.robust import bulk_misses, gross_rows, group_means
 from bayesda.models.transform import boxcox
 
-_MOST_IN_ORDER = 50_000
+_MOST_IN_ORDER, _MOST_GROUPS = 50_000, 50
 _FAR = 4.5  # In sizes of the miss that 70% are within.
 _UNLIKELY = 0.01
 _POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
@@ -242,7 +242,37 @@ def _sharing(trial: _Trial) -> Sharing | None:
     in_sequence = not _sorted_by_response(problem, table, line.places)
     found = find_sharing(design, misses, clusters, in_sequence, shapes, trial.presumed)
     levels = len(problem.coords.get("group", ()))  # Each takes up a row.
+    owns = [_own_slopes(line, each) for each in clusters if each.is_label and not levels]
+    found = min(filter(None, [found, *owns]), key=lambda way: way.weight, default=None)
     return found and replace(found, weight=min(found.weight + levels / len(table), 1))
+
+
+def _own_slopes(line: Linear, label: Pattern) -> Sharing | None:
+    """Return the sharing that comes of a label's groups having exponents of their own."""
+    index: Any = label.index
+    if not 2 < (groups := index.max() + 1) <= _MOST_GROUPS:
+        return None
+    within = line.columns - group_means(line.columns, index, groups)[index]
+    sizes = np.linalg.norm(line.columns[:, :-1], axis=0) + NOISE_FLOOR
+    axes, strengths, _ = np.linalg.svd(within[:, :-1] / sizes, full_matrices=False)
+    law = axes[:, strengths > 1e-6]
+    misses = within[:, -1] - law @ (within[:, -1] @ law)
+    parts = [(law[index == group], misses[index == group]) for group in range(groups)]
+    along = np.concatenate([own @ span(slopes * (abs(slopes) > 1e-9)) for slopes, own in parts])
+    df, spare = len(along) - law.shape[1], len(misses) - groups - len(along)
+    if min(df, spare) < 1:
+        return None
+    noise = (misses @ misses - along @ along) / spare + NOISE_FLOOR**2
+    if fdtrc(df, spare, along @ along / df / noise) > _UNLIKELY / 2:
+        return None
+    some = np.arange(len(index))[thinned(len(index), MOST_ROWS)]
+    if find_bend(line.places[some], line.columns[some], lambda basis: basis).curved:
+        return None
+    # The scatter of the groups' pulls on the slopes gives the slopes' variance.
+    variance = np.linalg.norm([own @ slopes for slopes, own in parts], 2) ** 2 / (1 - 1 / groups)
+    rest = line.columns[:, -1] @ line.columns[:, -1] / variance
+    weight = (line.columns.shape[1] - 1 + max(rest, 3)) / len(misses)
+    return Sharing(label.rows, float(weight), is_bent=False) if weight < 0.9 else None
 
 
 def _may_be_label(table: Table, name: str) -> bool:

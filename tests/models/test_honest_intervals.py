@@ -237,3 +237,11 @@ def test_a_series_counts_as_fewer_values_but_a_sorted_column_does_not(trees):
     values = np.r_[rng.normal(0, 1, 300), rng.normal(5, 1, 200)]
     for column in (values, np.sort(values), rng.permutation(values), trees["volume"]):
         assert settled({"y": column}, model).independent is True
+
+
+def test_a_label_with_its_own_exponents_widens_the_interval_without_a_group():
+    model = bd.PowerLaw("y", ["x"], noise="normal", noise_scale="log")
+    data = rigs(np.random.default_rng(0), 0.1)
+    own = [np.polyfit(np.log(rig["x"]), np.log(rig["y"]), 1)[0] for _, rig in data.groupby("rig")]
+    sd = bd.fit(model, data, random_seed=1).variables["exponent"].std()
+    assert 0.7 < sd / stats.sem(own) < 1.5
