@@ -90,6 +90,21 @@ class RegressionDescription(Description):
         variables, inputs = self.fit.variables, self.problem.inputs
         return [line for part in self.problem.parts for line in part.remarks(variables, inputs)]
 
+    def problems(self) -> list[str]:
+        mean = self.problem.mean
+        return self.bend_warnings() if isinstance(mean, FormulaMean) and mean.settings else []
+
+    def bend_warnings(self) -> list[str]:
+        """Return a warning if the data bend away from a law that cannot follow them."""
+        problem = self.problem
+        if problem.is_mixture or "curve" in problem.effects or not problem.bend.curved:
+            return []
+        return [
+            f"The data bend away from this law, and a curve would cut its scatter by "
+            f"{1 - problem.bend.scatter:.0%}. It is off in the same way for whole ranges of the "
+            "data, whatever its band says. Run analyse, or use curve=True."
+        ]
+
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"equation": equation(self.fit, None, 3, "text")}
         if isinstance(problem := self.problem, CurvedRegression):

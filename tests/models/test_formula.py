@@ -256,3 +256,11 @@ def test_the_written_law_does_not_run_off_along_a_ridge():
     model = bd.Correlation("y", "a + b * log(x / c)", ["a", "b", "c"])
     fit = bd.fit(model, {"x [ft]": x, "y [mph]": y}, random_seed=1)
     assert fit.variables["c"].min() <= fit.central["c"] <= fit.variables["c"].max()
+
+
+def test_a_wrong_form_is_said_to_bend():
+    x = np.linspace(1, 30, 80)
+    data = {"x": x, "y": np.sqrt(x) * np.random.default_rng(0).lognormal(0, 0.01, 80)}
+    with pytest.warns(bd.BayesdaWarning, match="bend away"):
+        bd.fit(bd.Correlation("y", "a + b * x", ["a", "b"]), data, random_seed=0)
+    assert not bd.fit(bd.Correlation("y", "a * x^b", ["a", "b"]), data, random_seed=0).problems

@@ -90,13 +90,7 @@ class LawDescription(RegressionDescription):
 
     def problems(self) -> list[str]:
         found = [message] if (message := contradiction(self.fit)) else []
-        is_rigid = not self.problem.is_mixture and "curve" not in self.problem.effects
-        if is_rigid and (bend := self.problem.bend).curved:
-            found.append(
-                f"The data bend away from this law, and a curve would cut its scatter by "
-                f"{1 - bend.scatter:.0%}. It is off in the same way for whole ranges of the data, "
-                "whatever its band says. Run analyse, or use curve=True."
-            )
+        found += self.bend_warnings()
         if phrases := terms.unidentified(self.fit):
             found.append(
                 f"The {self.law.axis}s are not identified: {'; '.join(phrases)}. Predictions "

@@ -38,7 +38,7 @@ class Verdict:
             self.offsets = self._offsets()
             lengths = [np.linalg.norm(offset.draws, axis=1) for offset in self.offsets.values()]
             self.offset = tuple(np.quantile(np.max(lengths, axis=0), [0.5, _SURE]).tolist())
-        far = [
+        self.far = far = [
             j
             for j, offset in self.offsets.items()
             if offset.misses(tolerated(law, self.terms[j]), ALARM / len(self.offsets))
@@ -99,7 +99,9 @@ def contradiction(fit: Posterior) -> str | None:
     loose = replace(problem.spec.unconstrained(), curve=False).bind(fit.data)
     draws = sample(Target(loose), "brief", 1000, 4, np.random.default_rng(fit.seed))
     free = Posterior(loose.spec, loose, draws, fit.seed)
-    if Verdict(law_of(free), lambda: free).verdict != "violated":
+    verdict = Verdict(law_of(free), lambda: free)
+    # A brief run may lack the draws to pass its diagnostics, and still show a wide miss.
+    if not (verdict.violated or (verdict.doubt == "sampler" and verdict.far)):
         return None
     return (
         f"The data contradict the {law.constraint} dimensional constraint: the scatter is "
