@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -242,11 +243,18 @@ class Mean(Part, ABC):
         """Features by groups: the combinations on which a law that obeys its units may depend."""
         return np.eye(len(self.features))
 
-    @property
+    @cached_property
     def places(self) -> np.ndarray:
-        """The fitted rows' centred features, followed by any Pi groups that are none of them."""
+        """The fitted rows' centred features, then other Pi groups and ratios of like quantities."""
         groups = self.dimensionless[:, np.sum(np.abs(self.dimensionless) > 1e-9, axis=0) > 1]
-        return np.hstack([self.centred, self.centred @ groups])
+        dimensions = np.eye(len(groups)) - self.dimensionless @ np.linalg.pinv(self.dimensionless)
+        ratios = [
+            a - b
+            for a, b in combinations(np.eye(len(groups)), 2)
+            if np.allclose(dimensions @ a, dimensions @ b) and not np.allclose(dimensions @ a, 0)
+        ]
+        new = [r for r in ratios if not np.isclose(np.abs(groups.T), np.abs(r)).all(axis=1).any()]
+        return np.hstack([self.centred, self.centred @ np.column_stack([groups, *new])])
 
     @property
     def arguments(self) -> np.ndarray:

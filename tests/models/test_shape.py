@@ -131,3 +131,17 @@ def test_a_written_switch_picks_its_regime(constraint):
     exec(code := bd.fit(model, data, random_seed=0).equation(format="python"), values)
     assert code.startswith("t = np.where(")
     np.testing.assert_allclose(values["t"], 1e3 * truth, rtol=0.03)
+
+
+def test_a_bend_in_a_ratio_is_found_among_many_like_quantities():
+    def is_bent(seed, height):
+        rng = np.random.default_rng(seed)
+        logs = rng.uniform(0, 3, (200, 8))
+        log_y = logs.mean(axis=1) + height * np.sin(1.5 * (logs[:, 2] - logs[:, 5]))
+        data = {f"x{i} [m]": np.exp(x) for i, x in enumerate(logs.T)}
+        data["y [m]"] = np.exp(log_y + rng.normal(0, 0.1, 200))
+        return bd.fit(bd.PowerLaw("y"), data, random_seed=seed).problem.bend.curved
+
+    with pytest.warns(bd.BayesdaWarning, match="bend away"):
+        assert all(is_bent(seed, 0.5) for seed in range(3))
+    assert not any(is_bent(seed, 0.0) for seed in range(3))
