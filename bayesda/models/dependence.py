@@ -25,6 +25,7 @@ IN_SEQUENCE = "Rows that follow one another"
 _RATIOS = np.geomspace(0.05, 1e4, 20)  # Of the shared variance to each row's own.
 _CLEAR = 1.0  # The log Bayes factor that shows sharing.
 _SHAPE_COST = 3.0  # What each set of a bend's functions must gain, in nats.
+_FAR_BETTER = 10.0  # No shape gains this over shared errors by their clusters alone.
 _GRAIN, _MOST_STEPS, _MOST_EXACT = 0.02, 4, 60
 _LEAST_DF, _LEAST_ROWS = 3.0, 8
 
@@ -118,7 +119,7 @@ def _independent(misses: np.ndarray, spare: int) -> float:
 def _bent(
     known: np.ndarray, misses: np.ndarray, shapes: Iterable[np.ndarray], pattern: Pattern
 ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-    """Add each shape that helps, unless it passes through every one of the pattern's clusters.
+    """Add each shape that helps, unless it does no more than pass through the pattern's clusters.
 
     Yields the basis, the misses left, and the shapes' log evidence, at first without any shape.
     """
@@ -132,8 +133,11 @@ def _bent(
         along = misses @ (added := added[:, : len(sizes)])
         gains = (sizes / sizes[0]) ** np.arange(3)[:, None]  # Wigglier functions count for less.
         height = _grid(misses, spare, along**2, np.ones(len(sizes)), gains)[0].max() - _SHAPE_COST
+        if height <= _independent(misses, spare):
+            continue
         wider = np.hstack([known, added])
-        if height > _independent(misses, spare) and pattern.weigh(wider, misses, 1)[1]:
+        leaves_contrasts = pattern.weigh(wider, misses, 1)[1] > 0
+        if leaves_contrasts or height > pattern.weigh(known, misses, 1)[0] + _FAR_BETTER:
             known, misses = wider, misses - added @ along
             evidence += height - _independent(misses, spare - len(sizes))
             yield known, misses, evidence

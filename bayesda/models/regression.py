@@ -209,7 +209,8 @@ class Regression(Problem):
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return some rows' design and misses, and the weights that even their spreads out."""
         on_level = self.noise.scale == "log" or self.mean.is_transformed
-        if on_level and self.mean.is_linear and not ("errors" in self.effects or self.is_censored):
+        needs_graph = self.spec.errors or self.spec.effects or self.is_censored
+        if on_level and self.mean.is_linear and not (needs_graph or "reach" in self._first_inputs):
             rough = self.mean.rough(self._first_inputs)
             return np.column_stack([a[positions] for a in rough]), np.ones((1, 1))
         target, best = Target(self.completed), cut(self.modes.variables, slice(1))

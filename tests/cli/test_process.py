@@ -24,7 +24,7 @@ COMMAND = [sys.executable, "-m", "bayesda"]
         ("fit --example oaks --response y", "'trees'"),
         ("fit --example trees --response volum", "Did you mean 'volume'"),
         ("fit --example trinity --response radius --constraint hard", "--constraint free"),
-        ("fit data.csv --response y", "--noise-scale linear"),
+        ("fit data.csv --response y --noise-scale log", "--noise-scale linear"),
         ("fit data.csv --response y --save ./data.csv", "an input"),
         ("fit data.csv --response y --report link.csv", "an input"),
         (f"{TREES} --save no/fit.nc", "folder does not exist"),

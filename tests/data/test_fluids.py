@@ -61,7 +61,7 @@ def test_bad_calls_name_their_cause(call, message):
 def test_without_coolprop_the_message_says_how_to_install_it(monkeypatch):
     fluids._names.cache_clear()
     monkeypatch.setitem(sys.modules, "CoolProp", None)
-    with pytest.raises(bd.BayesdaError, match=r"bayesda\[fluids\]"):
+    with pytest.raises(bd.BayesdaError, match="pip install coolprop"):
         bd.read({"T [K]": 300}, derive={"p": "saturation_pressure('water', T)"})
 
 

@@ -138,7 +138,7 @@ def select_distribution(
     )
     named = {family_named(name).support for name in names or ()}
     sample = common.sample(read(data), sorted(named & {"counts", "fraction"}))
-    common, shared = common.weighed(sample)
+    weighed, shared = common.weighed(sample)
     unsuited = dict.fromkeys(names, "") if names else default_families(sample)
     rng, names = generator(random_seed), tuple(unsuited)
     if not isinstance(priors := priors or {}, Mapping) or set(priors) - set(names):
@@ -151,7 +151,10 @@ def select_distribution(
         model = replace(common, family=name, priors=priors.get(name))
         own = model.own_support == sample.support
         models[name] = replace(model, support=None) if own else model
-    problems = {name: model.on(sample) for name, model in models.items()}
+    problems = {
+        name: replace(model, independent=weighed.independent).on(sample)
+        for name, model in models.items()
+    }
     for problem in problems.values():
         problem.notes = tuple(shared)
     excluded = {
