@@ -120,7 +120,7 @@ class Table:
 
     def header(self, name: str) -> str:
         """Write ``name [unit]``, or the name alone if there is no unit."""
-        text = self.units[name].text if name in self.units else ""
+        text = str(self.units.get(name, ""))
         return f"{name} [{text}]" if text and not name.endswith("]") else name
 
     def parse_unit(self, text: Any) -> Unit:

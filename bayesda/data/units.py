@@ -18,6 +18,7 @@ from bayesda.errors import BayesdaError
 MAX_UNIT_LENGTH = 200
 MAX_POWER = 100
 MAX_NESTING = 10
+_NO_UNIT = {*"-−–—/#1", "--", "dimensionless", "unitless", "none"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Unit:
     fault: str = ""
 
     def __str__(self) -> str:
-        return self.text
+        """The unit for a reader: with ``^`` for powers, and empty for a mark that means none."""
+        return "" if self.text.lower() in _NO_UNIT else re.sub(r" ?\*\* ?", "^", self.text)
 
     @classmethod
     def si(cls, dimension: Dimension) -> "Unit":
@@ -98,8 +100,8 @@ class Unit:
             return values
         if self.fault:
             raise BayesdaError(self.fault)
-        start = f"{name} is in {self.text or 'no unit'}"
-        wanted = target.text or "a plain number"
+        start = f"{name} is in {str(self) or 'no unit'}"
+        wanted = str(target) or "a plain number"
         if self.dimension != target.dimension:
             raise BayesdaError(
                 f"{start} ({self.dimension}), which cannot be converted to {wanted} "

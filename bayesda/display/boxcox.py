@@ -103,10 +103,10 @@ def plot_transformation(fit: Fit, *, figure: Figure | None = None) -> Figure:
     profile = Profile(problem.rows["design"], np.log((problem.rows["y"] + shift) / size))
     along, residuals = profile.regress(np.array([1.0, power]))
     # A level in decibels is a logarithm already, so it is shown in SI.
-    scale, suffix = (1.0, " [SI]") if unit.decibel else (unit.scale, f" [{unit.text}]")
+    scale, suffix = (1.0, " [SI]") if unit.decibel else (unit.scale, f" [{unit}]")
     origin = 0.0 if unit.decibel else unit.offset
     fitted = (size * (1 + along @ profile.basis.T) - shift - origin) / scale
-    suffix = suffix if unit.text else ""
+    suffix = suffix if str(unit) else ""
 
     figure = canvas.new_figure(figure, 9, 5.6)
     titles = ("before", f"after, with λ = {power:.2g}")

@@ -54,7 +54,7 @@ def plot_fit(
     >>> import bayesda as bd
     >>> trees = bd.fit(bd.PowerLaw("volume"), bd.example("trees"), random_seed=1)
     >>> bd.plot_fit(trees).get_xlabel()
-    'height / diameter [-]'
+    'height / diameter'
     """
     canvas.require(fit, Fit, "plot_fit", "fit")
     tail = options.tail(ci_prob)

@@ -106,16 +106,12 @@ def _pi_view(fit: Fit, varying: list[str]) -> View | None:
     return View(
         x,
         y,
-        (_group_label(group), _group_label(first)),
+        (group.label, first.label),
         (canvas.spans_decades(x), canvas.spans_decades(y)),
         group.values(path),
         problem.encode(path, observed=False),
         lambda values: values * divisor,
     )
-
-
-def _group_label(group: PiGroup) -> str:
-    return f"{group} ({group.name})" if group.name else f"{group} [-]"
 
 
 def _between(fit: Fit, x: np.ndarray, *, geometric: bool) -> Table:

@@ -172,7 +172,7 @@ class Form:
         """Return a parameter's unit in the data's own, as text and as powers of units."""
         size, words = self.sizes[name], dict[Unit, Any]()
         if (unit := self.given[name]) is not None:
-            return unit.text, {unit: sympy.S.One}
+            return str(unit), {unit: sympy.S.One}
         if self._dimension(size) or list(size.values()) == [1]:
             for node in filter(self._units.__contains__, size):
                 words = _times(

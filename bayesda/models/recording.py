@@ -154,7 +154,7 @@ class Recording:
 
     def show(self, value: float) -> str:
         """Write a value in SI in the column's unit."""
-        return f"{self.unit.from_si(value):.6g} {self.unit.text}".strip()
+        return f"{self.unit.from_si(value):.6g} {self.unit}".strip()
 
     def moved(self, values: Any, steps: float) -> np.ndarray:
         """Add some rounding steps to values in SI."""

@@ -133,7 +133,7 @@ class Scatter(Part):
         remark = f"noise scale, on the {'log' if self.noise.scale == 'log' else 'Box-Cox'} scale"
         if self.noise.scale == "linear":
             sigma = sigma / unit.scale
-            remark = f"noise scale, in {unit.text}" if unit.text else "noise scale"
+            remark = f"noise scale, in {unit}" if str(unit) else "noise scale"
         shown = {"sigma": Parameter(sigma, remark)}
         if sigma.ndim > 1:
             shown = {f"sigma[{j}]": Parameter(column, remark) for j, column in enumerate(sigma.T)}

@@ -15,7 +15,7 @@ def test_predictions_match_the_library_in_any_units(run, trees):
     outcome = run(f"predict {trees} new.csv --output out.csv --ci-prob 0.8")
     assert (outcome.status, outcome.out) == (0, "")
     written = pd.read_csv("out.csv")
-    assert list(written)[:4] == ["plot", "diameter [cm]", "height [ft]", "median [ft**3]"]
+    assert list(written)[:4] == ["plot", "diameter [cm]", "height [ft]", "median [ft^3]"]
     new = {"diameter [m]": [0.405, 0.25], "height [ft]": [80, 66]}
     expected = bd.load(trees).predict(new, ci_prob=0.8)
     np.testing.assert_allclose(written.iloc[:, 3:7], expected.iloc[:, :4], rtol=1e-7)
@@ -34,7 +34,7 @@ def test_no_cell_of_the_output_is_a_formula(run, trees):
         "new.csv", index=False
     )
     header, *rows = csv.reader(io.StringIO(run(f"predict {trees} new.csv").out))
-    assert header[0] == "'=note" and header[3:5] == ["mean", "predicted median [ft**3]"]
+    assert header[0] == "'=note" and header[3:5] == ["mean", "predicted median [ft^3]"]
     assert [row[0] for row in rows] == ["'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "a;'=B1", "-5", "<b>"]
     assert {row[3] for row in rows} == {"-1.5"}
 

@@ -193,7 +193,8 @@ def test_reference_files_match_pandas(reference):
     for name in ("keyhole", "moons", "pulsars", "groundbeef", "sphere_drag", "tumour_koziol"):
         frame, table = pd.read_csv(reference / f"{name}.csv"), bd.read(reference / f"{name}.csv")
         numbers = frame.select_dtypes("number")
-        assert [table.header(column) for column in table.numeric] == list(numbers)
+        headers = [header.replace("**", "^").removesuffix(" [-]") for header in numbers]
+        assert [table.header(column) for column in table.numeric] == headers
         np.testing.assert_allclose(table.frame[list(table.numeric)], numbers, rtol=1e-12)
 
 

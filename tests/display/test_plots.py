@@ -78,7 +78,7 @@ def test_two_groups_collapse_the_rows_onto_one_curve(trees):
 def test_otherwise_observed_is_drawn_against_predicted():
     result = fit(bd.PowerLaw("volume", constraint="free"), bd.example("trees"))
     ax = bd.plot_fit(result)
-    assert ax.get_xlabel() == "predicted volume [ft**3]"
+    assert ax.get_xlabel() == "predicted volume [ft^3]"
     np.testing.assert_allclose(line(ax, "data"), result.residuals()[["median", "observed"]].T)
 
 

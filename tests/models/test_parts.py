@@ -175,7 +175,7 @@ def test_a_fit_and_the_check_give_one_verdict(seed):
 def test_draws_for_new_rows_have_the_predictive_distribution(trees_fit):
     new = {"diameter [cm]": [30, 30], "height [m]": [22, 22]}
     draws, expected = trees_fit.sample(new), trees_fit.predict(new)
-    assert draws.dims == ("chain", "draw", "row") and draws.attrs["units"] == "ft**3"
+    assert draws.dims == ("chain", "draw", "row") and draws.attrs["units"] == "ft^3"
     found = draws.quantile([0.025, 0.5, 0.975], ["chain", "draw"]).T
     np.testing.assert_allclose(found, expected[["lower", "median", "upper"]], rtol=0.015)
     assert abs(stats.pearsonr(*draws.to_numpy().reshape(-1, 2).T).statistic) < 0.15

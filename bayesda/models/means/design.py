@@ -238,14 +238,14 @@ class LinearDesign(Mean):
             if not isinstance(factor, Numeric):
                 levels.append(factor.levels[0] if level else None)
             elif factor.name:
-                per.append(table.units[factor.name].text)
+                per.append(str(table.units[factor.name]))
             elif factor.scale(table) not in (None, 1):
                 per.append(
                     f"unit of the term in {', '.join(map(table.header, factor.checked.names))}"
                 )
             elif dimension := factor.checked.compute(table).dimension:
                 per.append(dimension.si_unit)
-        remark = " per ".join([self.transform.unit.text, *filter(None, per)]).strip()
+        remark = " per ".join([str(self.transform.unit), *filter(None, per)]).strip()
         if len(column) == 1 and any(levels):
             remark += f", against {levels[0]}"
         return remark.strip(", ")

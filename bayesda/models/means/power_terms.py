@@ -439,7 +439,7 @@ class PowerTerms(Mean):
             ):
                 if name in self.linear:
                     unit = self.table.units[name]
-                    per = f", per {unit.text}" if unit.text and not unit.decibel else ""
+                    per = f", per {unit}" if str(unit) and not unit.decibel else ""
                     shown[f"slope[{index}{name}]"] = Parameter(draws * unit.scale, source + per)
                 else:
                     shown[f"exponent[{index}{name}]"] = Parameter(draws, source)

@@ -293,7 +293,7 @@ class Curves:
 
     def _frame(self, columns: dict[str, Any], name: str, index: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(columns, index=pd.Index(index, name=name))
-        frame.attrs["unit"] = self._unit.text
+        frame.attrs["unit"] = str(self._unit)
         return frame
 
 

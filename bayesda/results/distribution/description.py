@@ -78,11 +78,9 @@ class DistributionDescription(Description):
 
     def parameters(self) -> dict[str, tuple[np.ndarray, str]]:
         unit, shown = self.problem.recording.unit, {}
-        measure = unit.text
+        measure = str(unit)
         if self.problem.positive and (unit.offset or unit.decibel):
-            measure = (
-                f"{unit.text} above absolute zero" if unit.offset else f"multiples of 0 {unit}"
-            )
+            measure = f"{unit} above absolute zero" if unit.offset else f"multiples of 0 {unit}"
         for parameter in self.problem.parameters:
             remark = parameter.meaning
             if measure and parameter.kind in ("location", "scale", "log_location"):
@@ -125,7 +123,7 @@ def recording_notes(sample: Sample) -> list[str]:
             f"{rows:,} of the rows."
         )
     if sample.step and (sample.support, sample.step) != ("counts", 1):
-        step = f"{sample.step:.6g} {sample.unit.text}".strip()
+        step = f"{sample.step:.6g} {sample.unit}".strip()
         notes.append(f"Values are taken as rounded to steps of {step}.")
     if np.isfinite(sample.threshold):
         sides = sides[sample.points > sample.threshold]
