@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import bayesda
 from bayesda.cli import values
 from bayesda.cli.files import column_names
-from bayesda.cli.reporting import add_asked, run_analysis, sampling
+from bayesda.cli.reporting import add_asked, report_of, run_analysis, sampling
 from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError
 
@@ -49,10 +49,8 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         priors=values.by_name("--prior", arguments.prior),
     )
     fit = bayesda.fit(model, table, **sampling(arguments))
-    result = Report(f"Box-Cox regression of {model.response}")
-    result.add_fit(fit, arguments.ci_prob)
-    law, remark = fit.description.headline()
-    result.law, result.finding = law.strip(), remark
+    result = report_of(fit, "regression", arguments)
+    result.title = f"Box-Cox regression of {model.response}"
     if fit.data.sides:  # The criteria and the plots below are those of least squares.
         add_asked(result, arguments)
         return result
@@ -60,11 +58,12 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         power, criteria = result.facts["parameters"]["boxcox_lambda"], fitted_criteria(fit)
         decimals = min(max(2, 1 - math.floor(math.log10(power["sd"] or 1))), 12)
         mean, lower, upper = (f"{power[key]:z.{decimals}f}" for key in ("mean", "lower", "upper"))
-        result.finding = (
+        found = (
             f"The Box-Cox power of {model.response} is {mean} "
-            f"({arguments.ci_prob:.0%} interval {lower} to {upper}). "
-            f"{remark}"
+            f"({arguments.ci_prob:.0%} interval {lower} to {upper})."
         )
+        result.finding = f"{found} {fit.description.headline()[-1]} {result.finding}"
+        result.lead = f"{found}\n{result.lead}"
         result.sections["Classical criteria"] = str(criteria)
         result.facts["classical"] = criteria.to_dict()["maxima"]
         result.plots.insert(

@@ -35,7 +35,8 @@ def in_options(text: str) -> str:
         value = match["value"] or match["other"] or ""
         return f"{_OPTIONS[match['quoted'] or match['name']]} {value}".rstrip()
 
-    return _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run the dimension check")
+    text = _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run the dimension check")
+    return text.replace("Run analyse", "Run fit with no model named")
 
 
 def complain(kind: str, message: str) -> None:

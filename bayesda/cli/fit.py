@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import bayesda
 from bayesda.cli import values
 from bayesda.cli.files import column_names, variables
-from bayesda.cli.reporting import add_asked, run_analysis, sampling
+from bayesda.cli.reporting import add_asked, report_of, run_analysis, sampling
 from bayesda.display.report import Plot, Report
 from bayesda.errors import BayesdaError, warn
 
@@ -70,9 +70,7 @@ def _fit_formula(table: Table, arguments: Namespace) -> Report:
         **_shared(arguments),
     )
     fit = bayesda.fit(model, table, **sampling(arguments))
-    result = Report(f"A formula for {model.response}", law=fit.equation())
-    result.add_fit(fit, arguments.ci_prob)
-    result.finding = fit.description.title()
+    result = report_of(fit, "formula", arguments)
     add_asked(result, arguments)
     return result
 

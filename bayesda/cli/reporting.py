@@ -37,7 +37,8 @@ def run_analysis(study: Callable[[Table, Namespace], Report], arguments: Namespa
             report = side_by_side(lambda rows: study(rows, arguments), table, arguments.by)
     cautions = list(dict.fromkeys([*held, *report.cautions]))
     report.cautions = list(map(in_options, cautions))
-    report.sections = {heading: in_options(text) for heading, text in report.sections.items()}
+    for texts in (report.brief, report.sections):
+        texts.update({heading: in_options(text) for heading, text in texts.items()})
     report.lead = in_options(report.lead)
     # Whoever reads both streams together should not see a warning twice.
     seen = " ".join(str(report).split()) if streams_are_merged() and not arguments.json else ""
@@ -55,6 +56,15 @@ def run_analysis(study: Callable[[Table, Namespace], Report], arguments: Namespa
     finally:
         facts = {"finding": report.finding} | report.facts | {"warnings": cautions}
         print(json.dumps(facts, indent=2) if arguments.json else report)
+
+
+def report_of(fit: Fit, noun: str, arguments: Namespace) -> Report:
+    """Return the report on one regression, which has no dimension check."""
+    from bayesda.display.findings import report_on
+    from bayesda.studies.analyse.outcome import Outcome
+
+    outcome = Outcome({noun: fit}, noun, noun, None)
+    return report_on(outcome, ci_prob=arguments.ci_prob, command_line=True)
 
 
 def add_asked(report: Report, arguments: Namespace, law: Fit | None = None) -> None:

@@ -9,14 +9,14 @@ import pandas as pd
 
 import bayesda
 from bayesda.display.report import Plot, Report
-from bayesda.results.law.terms import crossovers
-from bayesda.results.summary import jsonable, paragraphs
+from bayesda.results.law.description import LawDescription
+from bayesda.results.summary import indented, jsonable, paragraphs
 from bayesda.studies.analyse.columns import unused_labels
 from bayesda.studies.analyse.completion import completed_law
 from bayesda.studies.analyse.outcome import Outcome
 from bayesda.studies.analyse.shapes import POWER_LAW
 from bayesda.studies.check.missing import UNLISTED
-from bayesda.studies.validate import in_words, indented
+from bayesda.studies.validate import in_words
 
 _UNLIKELY = 0.01
 _SHAPES = {
@@ -48,20 +48,23 @@ def report_on(
             report.law = "\n".join([report.law, *lines])
     report.finding = " ".join(line for line in findings if line not in report.law)
     title = "The law:" if law is fit else f"The best formula, {_SHAPES[outcome.formula]}:"
+    findings += [f"WARNING: {problem}" for problem in fit.problems]
     report.lead = "\n\n".join(map(paragraphs, [findings, [title, *_formula(outcome, ci_prob)]]))
 
     errors = indented(_errors(outcome))
-    report.sections["Held-out error"] = f"On rows left out of the fit:\n{errors}"
-    report.sections["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
-    report.add_fit(fit, ci_prob)
+    report.brief["Held-out error"] = f"On rows left out of the fit:\n{errors}"
+    report.brief["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
+    report.add_fit(fit, ci_prob, whole=False)
     report.facts |= {"shape": outcome.best, "held_out": jsonable(outcome.held_out.to_dict("index"))}
     report.facts["law"] = {"shape": outcome.formula, "equation": law.equation()}
-    if law.settled.size > 1:  # type: ignore[attr-defined]
+    if getattr(law.settled, "size", 1) > 1:
         caption = "The parts of the formula, and how they share the data."
         report.plots.append(Plot(caption, lambda f: bayesda.plot_terms(law, figure=f), (7, 5.8)))
     if outcome.ranking is not None:
         rows = len(outcome.ranking.fits[outcome.best].data)
-        report.sections["The shapes"] = f"The shapes, weighed on {rows} rows. {outcome.ranking}"
+        report.sections["The shapes"] = paragraphs(
+            [f"Weighed on {rows} rows. {outcome.ranking.finding()}", outcome.ranking.ranking()]
+        )
         report.facts["shapes"] = outcome.ranking.to_dict()
         report.add_ranking("The shapes that were tried.", outcome.ranking)
     if text:
@@ -73,13 +76,8 @@ def _formula(outcome: Outcome, ci_prob: float) -> list[str]:
     """Write the formula, and where its regime changes."""
     law = outcome.law
     lines = law.description.headline()
-    if getattr(law.settled, "switch", False):
-        for row in crossovers(law, ci_prob=ci_prob).query("in_data").head(1).itertuples():
-            value = f"{row.median:.4g} {row.unit}".strip()
-            lines.append(
-                f"The regime changes at {row.predictor} = {value} ({row.lower:.4g} to "
-                f"{row.upper:.4g}), with any other groups at their centres."
-            )
+    if getattr(law.settled, "switch", False) and isinstance(law.description, LawDescription):
+        lines += law.description.crossovers(ci_prob)[: law.description.law.count - 1]
     if not law.draws.converged:
         lines.append("Its sampler did not converge, so these numbers are rough.")
     if len(law.data) < len(outcome.fit.data):

@@ -57,8 +57,10 @@ class Report:
         The outcome in a sentence or two, and the equation if there is one. They head the page.
     lead
         What the text starts with, if the finding cannot wait.
+    brief
+        Text by heading that follows the lead. Only the page shows these headings.
     sections
-        Text by heading. Only the page shows the headings.
+        The details, by heading. The text shows the headings if there is a lead.
     facts, fit
         The JSON output, and the fit to save.
     """
@@ -67,16 +69,22 @@ class Report:
     finding: str = ""
     law: str = ""
     lead: str = ""
+    brief: dict[str, str] = field(default_factory=dict)
     sections: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     fit: Fit | None = None
 
-    def add_fit(self, fit: Fit, ci_prob: float) -> None:
-        """Add the summary, the warnings and the plots of a regression."""
-        summary, self.fit = fit.summary(ci_prob=ci_prob), fit
-        self.sections["The fit"] = str(summary)
+    def add_fit(self, fit: Fit, ci_prob: float, *, whole: bool = True) -> None:
+        """Add the summary, the warnings and the plots of a regression.
+
+        A summary that is not `whole` leaves the law and the warnings to the lead.
+        """
+        from bayesda.results.summary import summarise  # It loads PyMC, which --help must not.
+
+        summary = summarise(fit, fit.description, fit.problems, ci_prob, whole=whole)
+        self.sections["The fit"], self.fit = str(summary), fit
         self.facts = summary.to_dict() | self.facts
         self.cautions += fit.problems
         self.plots += [
@@ -115,7 +123,11 @@ class Report:
         )
 
     def __str__(self) -> str:
-        return "\n\n".join(filter(None, [self.lead, *self.sections.values()]))
+        details = [
+            f"{heading}\n{'-' * len(heading)}\n{text}" if self.lead else text
+            for heading, text in self.sections.items()
+        ]
+        return "\n\n".join(filter(None, [self.lead, *self.brief.values(), *details]))
 
     def page(self, source: str, command: str) -> str:
         """Return the HTML page, which says what data and what command it came from."""
@@ -130,15 +142,17 @@ class Report:
             f'<p class="finding">{escape(self.finding)}</p>',
             *([f'<pre class="law">{escape(self.law)}</pre>'] if self.law else []),
             *(f'<p class="warning">Warning: {escape(caution)}</p>' for caution in self.cautions),
+            *map(_section, self.brief.items()),
             *map(_figure, self.plots),
-            *(
-                f"<h2>{escape(h)}</h2><pre>{escape(text)}</pre>"
-                for h, text in self.sections.items()
-            ),
+            *map(_section, self.sections.items()),
             f"<footer>Made by bayesda {version}: <code>{escape(command)}</code></footer>",
             "</body></html>\n",
         ]
         return "\n".join(parts)
+
+
+def _section(item: tuple[str, str]) -> str:
+    return "<h2>{}</h2><pre>{}</pre>".format(*map(escape, item))
 
 
 def _draw_leading(fit: Fit, figure: Figure) -> None:

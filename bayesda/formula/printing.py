@@ -52,6 +52,10 @@ class Text:
         """Write ``name = side``."""
         return f"{self._name(name).text} = {self.write(side)}"
 
+    def equations(self, name: str, sides: Sequence[Node]) -> list[str]:
+        """Write a law, or each of a mixture's laws."""
+        return [self.equation(name, side) for side in sides]
+
     def legend(self, names: Sequence[str]) -> str:
         """Say which unit each name is in."""
         return ", ".join(f"{n} in {self.units[n]}" for n in names if str(self.units.get(n, "")))
@@ -225,6 +229,11 @@ class Python(Text):
         start, y = self.units[name].from_si(self.table.si(name).mean()), self._variables[name]
         solved = f"fixed_point(lambda {y}: {self.write(side)}, {start:.3g})"
         return f"from scipy.optimize import fixed_point\n{y} = {solved}"
+
+    def equations(self, name: str, sides: Sequence[Node]) -> list[str]:
+        if len(sides) == 1:
+            return super().equations(name, sides)
+        return [f"{self._variables[name]} = [", *(f"    {self.write(s)}," for s in sides), "]"]
 
     def statement(self, equations: Sequence[str], names: Sequence[str]) -> str:
         renamed = [f"{self._variables[n]} is {n!r}" for n in names if self._variables[n] != n]

@@ -28,6 +28,8 @@ def default_predictors(
     others = [name for name in table.numeric if name != response and name not in exclude]
     names, notes = [], []
     for name in others:
+        if name in table.errors.values():  # The table has a note on it.
+            continue
         if reason := _reason_to_skip(table, name, response, len(others) == 1, flags):
             notes.append(f"{name!r} is left out: {reason}. Name it as a predictor to use it.")
         else:
@@ -45,8 +47,6 @@ def _reason_to_skip(table: Table, name: str, response: str, alone: bool, flags: 
     values = table[name]
     if _derives_from(table, name, response):
         return f"it is derived from {response!r}"
-    if owner := next((other for other, error in table.errors.items() if error == name), None):
-        return f"it is the error of {owner!r}"
     if values.dtype == object:
         return None
     if np.isnan(values[0]) and np.isnan(values).all():

@@ -11,7 +11,6 @@ from scipy.special import expit, logsumexp, softmax
 from bayesda.errors import BayesdaError, warn
 from bayesda.models.means.design import LinearDesign
 from bayesda.results.description import RegressionDescription
-from bayesda.results.equation import equation
 from bayesda.results.posterior import Posterior
 
 USUAL_POWERS = {
@@ -114,7 +113,7 @@ class BoxCoxDescription(RegressionDescription):
     """Adds to a Box-Cox regression's summary what its power means, and whether to trust that."""
 
     def headline(self) -> list[str]:
-        lines = [f"  {equation(self.fit, None, 3, 'text')}"]
+        lines = super().headline()
         if (power := self.problem.spec.power) is not None:
             return [*lines, f"The power is fixed at {power:g}."]
         table = _usual_powers(self.fit)

@@ -62,7 +62,9 @@ class RegressionDescription(Description):
 
     def title(self) -> str:
         problem, rows = self.problem, len(self.fit.data)
-        return f"{problem.mean.title()}, on {rows} rows: {self.assumptions()}."
+        curve = "with a smooth curve" if problem.mean.is_transformed else "times a smooth curve"
+        kind = problem.mean.title() + (f" {curve}" if "curve" in problem.effects else "")
+        return f"{kind}, on {rows} rows: {self.assumptions()}."
 
     def assumptions(self) -> str:
         """Say what the fit takes for granted."""

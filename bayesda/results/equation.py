@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from bayesda.results import prediction
 from bayesda.results.posterior import Posterior
 
 _ROWS, _DRAWS, _MOST_LEVELS, _MOST_DIGITS = 100, 200, 100, 15
+_WIDTH = 98
 _SHARE = 0.2  # Rounding may move the law by this share of the way to the edge of its 95% band.
 
 
@@ -39,7 +41,8 @@ def equation(
     """Write the law, followed by its units. See `Fit.equation`."""
     check_choice("format", format, tuple(PRINTERS))
     printer = PRINTERS[format](fit.data, _chosen_units(fit.data, units))
-    lines = _equations(fit, printer, options.whole("digits", digits, 1, 17))
+    sides = _sides(fit, printer.units, options.whole("digits", digits, 1, 17))
+    lines = printer.equations(fit.problem.response, sides)
     statement = printer.statement(lines, [fit.problem.response, *fit.problem.columns])
     return functools.reduce(printer.remarked, _caveats(fit), statement)
 
@@ -48,12 +51,34 @@ def headline(fit: Posterior) -> list[str]:
     """Return the summary's lines for the law: its equations, then its units and constants."""
     table, names = fit.data, fit.problem.columns
     printer = Text(table, table.units)
-    lines = _equations(fit, printer, 3)
+    lines = []
+    for side in _sides(fit, table.units, 3):
+        for condition, value in _cases(printer, side):
+            lines += _folded(f"{printer.equation(fit.problem.response, value)}{condition}")
     constants = [f"{n} = {table.constants[n].value:.6g}" for n in names if n in table.constants]
     remarks = [printer.legend([fit.problem.response, *names]), ", ".join(constants)]
     if any(remarks):
-        lines.append(f"with {'; '.join(filter(None, remarks))}")
+        lines += _folded(f"with {'; '.join(filter(None, remarks))}", r"(?<=[,;]) ")
     return [f"  {line}" for line in [*lines, *_caveats(fit)]]
+
+
+def _cases(printer: Text, side: Node, other: str = "") -> list[tuple[str, Node]]:
+    """Split a law that switches into its regimes, each with its condition in words."""
+    if side.kind != "where":
+        return [(other, side)]
+    condition, value, rest = side.children
+    first = f", {'else ' if other else ''}if {printer.write(condition)}"
+    return [(first, value), *_cases(printer, rest, ", otherwise")]
+
+
+def _folded(line: str, joints: str = r" (?=[+-] |if |else )") -> list[str]:
+    """Break a long line at its joints, which by default lie between terms."""
+    first, *parts = re.split(joints, line)
+    lines = [first]
+    for part in parts:
+        fits = len(lines[-1]) + len(part) < _WIDTH
+        lines[-1:] = [f"{lines[-1]} {part}"] if fits else [lines[-1], f"    {part}"]
+    return lines
 
 
 def _caveats(fit: Posterior) -> list[str]:
@@ -81,7 +106,8 @@ def _chosen_units(table: Table, units: Mapping[str, str] | str | None) -> dict[s
     return chosen
 
 
-def _equations(fit: Posterior, printer: Text, digits: int) -> list[str]:
+def _sides(fit: Posterior, units: Mapping[str, Unit], digits: int) -> list[Node]:
+    """Return the law in some units, rounded. A mixture has several."""
     import sympy
 
     from bayesda.formula.conversion import Conversion
@@ -89,12 +115,12 @@ def _equations(fit: Posterior, printer: Text, digits: int) -> list[str]:
     whole, response = fit.expression, fit.problem.response
     expressions = whole.args if isinstance(whole, sympy.Tuple) else (whole,)
     band = fit.remember("band", lambda: _band(fit)) if whole.has(sympy.Float) else None
-    conversion, unit = Conversion(printer.units, fit.problem.columns), printer.units[response]
+    conversion, unit = Conversion(units, fit.problem.columns), units[response]
     sides = [conversion.tree(expression, unit) for expression in expressions]
     if band:
         with np.errstate(all="ignore"):
-            sides = [_rounded(side, band, printer.units, unit, digits) for side in sides]
-    return [printer.equation(response, side) for side in sides]
+            sides = [_rounded(side, band, units, unit, digits) for side in sides]
+    return sides
 
 
 def _band(fit: Posterior) -> _Band:

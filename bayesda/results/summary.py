@@ -66,10 +66,22 @@ def paragraphs(lines: Iterable[str]) -> str:
     )
 
 
+def indented(frame: pd.DataFrame) -> str:
+    """Lay a table out under the sentence that introduces it."""
+    room = {name: len(name) + 1 for name in frame}
+    text = frame.rename_axis([None] * frame.index.nlevels).to_string(col_space=room)
+    return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
+
+
 def summarise(
-    fit: Posterior, description: Description, problems: list[str], ci_prob: float
+    fit: Posterior,
+    description: Description,
+    problems: list[str],
+    ci_prob: float,
+    *,
+    whole: bool = True,
 ) -> Summary:
-    """Return a fit's summary."""
+    """Return a fit's summary. Unless it is to be `whole`, it omits the warnings and the law."""
     tail = options.tail(ci_prob)
     with np.errstate(all="ignore"):
         parameters = pd.DataFrame.from_dict(
@@ -103,16 +115,30 @@ def summarise(
         f"{'converged' if fit.converged else 'NOT converged'}."
     )
     sections = [
-        [f"WARNING: {problem}" for problem in problems],
-        [description.title(), *description.headline()],
+        [f"WARNING: {problem}" for problem in problems if whole],
+        [description.title(), *(description.headline() if whole else ())],
+        accuracy,
         [parameter_table(parameters, ci_prob)],
         description.details(ci_prob),
-        accuracy,
-        [sampling, *(f"Note: {note}" for note in notes)],
+        [f"Note: {note}" for note in notes],
+        [*(_worst_rows(fit) if description.has_band else ()), sampling],
     ]
     summary = Summary("\n\n".join(paragraphs(lines) for lines in sections if lines))
     summary.parameters, summary._facts = parameters, facts
     return summary
+
+
+def evidence(log_factor: float, claim: str, rival: str) -> str:
+    """Put a log Bayes factor for a claim, over its rival, into words (Kass and Raftery's scale)."""
+    size = abs(log_factor)
+    odds = f"{np.exp(size):.2g}" if size < 4 else f"{np.exp(min(size, 14)):,.0f}"
+    odds = f"10^{size / np.log(10):.0f}" if size > 11.5 else odds
+    strength = ("hardly any", "some", "strong", "very strong")[np.searchsorted([1, 3, 5], size)]
+    winner, loser = (claim, rival) if log_factor > 0 else (rival, claim)
+    return (
+        f"There is {strength} evidence that {winner}. The data are {odds} times as likely that way "
+        f"as if {loser} (the Bayes factor)."
+    )
 
 
 def parameter_table(parameters: pd.DataFrame, ci_prob: float) -> str:
@@ -141,8 +167,7 @@ def _error(fit: Posterior, observed: np.ndarray, median: np.ndarray) -> tuple[di
         words = f"median {_percent(usual)}, largest {_percent(most)}"
         return {"median": 100 * usual, "max": 100 * most}, words
     usual, most = (
-        f"{miss:.3g} {unit.text}".strip()
-        for miss in np.nanquantile(np.abs(observed - median), [0.5, 1])
+        f"{miss:.3g} {unit}".strip() for miss in np.nanquantile(np.abs(observed - median), [0.5, 1])
     )
     return None, f"median {usual}, largest {most}"
 
@@ -159,10 +184,10 @@ def _law_alone(fit: Posterior) -> np.ndarray | None:
 
 
 def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
-    """Return lines on the errors, the band and the worst rows, and add their figures to `facts`."""
+    """Return lines on the errors, the band and the outliers, and add their figures to `facts`."""
     rows, outliers = prediction.residuals(fit), prediction.outliers(fit)
     unit = fit.data.units[fit.problem.response]
-    suffix = f" {unit.text}" if unit.text else ""
+    suffix = f" {unit}".rstrip()
     observed, median, lower, upper = (
         rows[["observed", "median", "lower", "upper"]].to_numpy(float).T
     )
@@ -194,14 +219,20 @@ def _accuracy(fit: Posterior, facts: dict[str, Any]) -> list[str]:
             f"Limits: {limits:,} of the rows. They count in the fit but not in the errors, and as "
             "covered unless they rule the band out."
         )
-    order = np.argsort(-np.nan_to_num(np.abs(rows["score"].to_numpy())))
     if len(outliers):
         named = fit.data.describe_rows(rows.index.isin(outliers.index))
         lines.append(f"Outliers, worth checking: {named}.")
-    lines.append("Worst rows:")
-    for i in order[: max(_WORST, min(len(outliers), 8))]:
-        place, sign = fit.data.describe_rows(np.array([i])), {-1: "<", 1: ">"}.get(side[i], "")
-        lines.append(f"  {place}: {sign}{observed[i]:.4g}{suffix}, predicted {median[i]:.4g}")
+    return lines
+
+
+def _worst_rows(fit: Posterior) -> list[str]:
+    rows, table, response = prediction.residuals(fit), fit.data, fit.problem.response
+    order = np.argsort(-np.nan_to_num(np.abs(rows["score"].to_numpy())))
+    lines, sides = ["Worst rows:"], table.bounds(response)[1]
+    for i in order[: max(_WORST, min(len(prediction.outliers(fit)), 8))]:
+        sign, row = {-1: "<", 1: ">"}.get(sides[i], ""), rows.iloc[i]
+        observed = f"{sign}{row['observed']:.4g} {table.units[response]}".strip()
+        lines.append(f"  {table.describe_rows(i)}: {observed}, predicted {row['median']:.4g}")
     return lines
 
 

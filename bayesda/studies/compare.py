@@ -16,7 +16,7 @@ from bayesda.models.specs.correlation import Correlation
 from bayesda.results import criteria, prediction
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
-from bayesda.results.summary import jsonable, paragraphs, preformatted
+from bayesda.results.summary import indented, jsonable, paragraphs, preformatted
 
 CRITERIA = ("loo", "waic")
 _LEAST_WEIGHT = 1e-3
@@ -79,12 +79,20 @@ class Comparison:
         keys = ("best", "criterion", "tied", "notes")
         return jsonable({key: getattr(self, key) for key in keys} | {"table": table})
 
+    def ranking(self) -> str:
+        """Return the table as text, with its key and the notes."""
+        rows = list(self.table.itertuples())
+        gaps = [f"{row.elpd_diff:z.1f} ± {row.dse:.1f}" for row in rows[1:]]
+        columns = {
+            "score": [f"{row.elpd:.1f}" for row in rows],
+            "against the top": ["", *gaps],
+            "weight": [f"{row.weight:.0%}" for row in rows],
+        }
+        key = "The score (elpd) is higher for better predictions. The weights blend the fits."
+        return paragraphs([indented(pd.DataFrame(columns, self.table.index)), key, *self.notes])
+
     def __repr__(self) -> str:
-        shown = self.table[["elpd", "elpd_diff", "dse", "p", "weight"]]
-        table = shown.to_string(
-            float_format="{:.1f}".format, formatters={"weight": "{:.2f}".format}
-        )
-        return paragraphs([self.finding(), table, *self.notes])
+        return paragraphs([self.finding(), self.ranking()])
 
     def _repr_html_(self) -> str:
         return preformatted(str(self))

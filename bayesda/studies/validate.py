@@ -19,7 +19,7 @@ from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, fit_problem, generator
-from bayesda.results.summary import jsonable, paragraphs, preformatted
+from bayesda.results.summary import indented, jsonable, paragraphs, preformatted
 from bayesda.studies.compare import compare
 from bayesda.studies.parallel import map_seeded
 
@@ -49,31 +49,25 @@ def scores(rows: pd.DataFrame, unit: Unit) -> pd.Series:
     )
 
 
-def percent(log_ratio: float, sign: str = "") -> str:
+def percent(log_ratio: float) -> str:
     """Write a log ratio as a change in per cent."""
     change = 100 * np.expm1(log_ratio)
-    return f"{change:{sign},.0f}%" if abs(change) >= 9.95 else f"{change:{sign}.2g}%"
+    return f"{change:,.0f}%" if abs(change) >= 9.95 else f"{change:.2g}%"
 
 
 def in_words(table: pd.DataFrame, unit: Unit) -> pd.DataFrame:
     """Word a table of `scores`: in per cent, or in the unit where ratios would mean nothing."""
     shown = pd.DataFrame(index=table.index)
     if unit.offset or unit.decibel or table["rms_log_error"].isna().any():
-        shown["error"] = [f"{error:.3g} {unit.text}".strip(" -") for error in table["rms_error"]]
+        shown["error"] = [f"{error:.3g} {unit}".strip() for error in table["rms_error"]]
     else:
         shown["error"] = table["rms_log_error"].map(percent)
-        shown["bias"] = table["bias"].map(partial(percent, sign="+"))
+        shown["bias"] = np.expm1(table["bias"]).map("{:+z,.1%}".format)
         shown["within ±20%"] = table["within_20"].map("{:.0%}".format)
     shown["in the 95% band"] = [
         f"{row.coverage * row.rows:,.0f} of {row.rows:,.0f}" for row in table.itertuples()
     ]
     return shown
-
-
-def indented(frame: pd.DataFrame) -> str:
-    """Lay a table out under the sentence that introduces it."""
-    text = frame.rename_axis([None] * frame.index.nlevels).to_string()
-    return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +160,21 @@ def test_a_warning_is_one_plain_line_on_standard_error(run, drag):
     (line,) = outcome.err.splitlines()
     assert line.startswith("bayesda: warning: Left out 1 row") and "line 62" in line
     assert outcome.json["warnings"] == [line.removeprefix("bayesda: warning: ")]
+
+
+@pytest.mark.parametrize("command", ["fit", "fit --formula 'c * x^n' --parameters c n", "boxcox"])
+def test_a_report_gives_the_law_once_and_spells_units_for_a_reader(run, command):
+    rng = np.random.default_rng(0)
+    x, a = rng.uniform(1, 9, 40), rng.uniform(-1, 1, 40)
+    y = x**2 * np.exp(0.1 * a + rng.normal(0, 0.05, 40))
+    columns = {"x [ft**3]": x, "a [-]": a, "y [ft**6]": y, "y_err": 0.01 * y}
+    pd.DataFrame(columns).to_csv("a.csv", index=False)
+    text = run(f"{command} --response y -- a.csv").out
+    marks = ["held-out error of", "The law:", "On rows left out", "Next:", "The fit\n"]
+    assert sorted(marks, key=text.index) == marks and text.count("y in ft^6") == 1
+    assert not re.search(r"\*\*|\b(in|per) -|\[-]", text)
+    assert text.count("'y_err'") == 1
+    assert ("Predictors taken: x, a." in text) == (command == "fit")
 
 
 def test_an_unlisted_quantity_completes_no_law(run):

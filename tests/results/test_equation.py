@@ -85,3 +85,23 @@ def test_names_stay_text_in_a_notebook_and_in_latex():
 def test_a_unit_of_another_dimension_is_refused(trees_fit):
     with pytest.raises(bd.BayesdaError, match="cannot be converted"):
         trees_fit.equation(units={"height": "kg"})
+
+
+def test_the_python_form_of_a_mixture_keeps_every_law():
+    x = np.geomspace(1, 10, 60)
+    y = np.where(np.arange(60) % 2, 20 * x, x**0.5)
+    y *= np.random.default_rng(0).lognormal(0, 0.01, 60)
+    fit = bd.fit(bd.PowerLawMixture("y"), {"x": x, "y": y}, random_seed=0)
+    scope = {"x": 4.0}
+    exec(fit.equation(format="python"), scope)
+    assert sorted(scope["y"]) == pytest.approx([2, 80], rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_a_regime_with_no_rows_claims_nothing_from_data():
+    x = np.geomspace(1, 10, 40)
+    y = x**2 * np.random.default_rng(0).lognormal(0, 0.02, 40)
+    model = bd.PowerLawMixture("y", switch=True)
+    fit = bd.fit(model, {"x": x, "y": y}, sampler="population", draws=200, random_seed=0)
+    remarks = fit.summary().parameters.filter(like="exponent", axis=0)["remark"]
+    assert sorted(remarks) == ["fixed only by the prior", "from data"]

@@ -47,6 +47,8 @@ def test_the_report_leads_with_the_finding_and_has_the_charts(pipes, tmp_path):
     text = str(pipes)
     marks = ["tau does not follow one power law", "Re^", "On rows left out", "Next:"]
     assert sorted(marks, key=text.index) == marks and "WARNING" not in text
+    assert "Power law times a smooth curve, on 240 rows" in text and ", otherwise" in text
+    assert "very strong evidence that the law obeys its units" in text
     assert json.loads(json.dumps(pipes.to_dict()))["law"]["shape"] == "switch"
     pipes.report(tmp_path / "pipes.html")
     page = (tmp_path / "pipes.html").read_text("utf-8")

@@ -224,7 +224,7 @@ def test_other_models(simulations, kind, testable):
     assert sound.verdict != "violated" and broken.verdict == "violated"
     assert sound.testable == sound.likelihood_ratio.df == testable
     assert broken.likelihood_ratio.p_value < 0.001 < sound.likelihood_ratio.p_value
-    assert "Likelihood ratio" in str(broken)
+    assert "likelihood ratio" in str(broken)
 
 
 def test_curvature_in_a_pi_group_is_no_violation(simulations):

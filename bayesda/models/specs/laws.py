@@ -93,7 +93,7 @@ class LawSpec(RegressionSpec):
             predictors, found = default_predictors(
                 table, self.response, (*exclude, *linear, *taken)
             )
-            notes = [f"Predictors taken: {', '.join(predictors) or 'none'}.", *found]
+            notes = [f"Predictors taken: {', '.join((*predictors, *linear)) or 'none'}.", *found]
         predictors = tuple(name for name in predictors if name not in (*linear, *exclude))
         if not predictors and not linear:
             raise BayesdaError(

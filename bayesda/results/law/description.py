@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -10,12 +11,15 @@ import numpy as np
 
 from bayesda.dimensions.groups import group_axis
 from bayesda.models.means.switch import PowerSwitch
+from bayesda.models.parts import Parameter
 from bayesda.results.description import RegressionDescription
 from bayesda.results.law import terms
 from bayesda.results.law.groups import group_form, group_powers, has_group_form
 from bayesda.results.law.verdict import contradiction
 from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import without_blunders
+
+_GIVEN = ("pinned", "fixed by the units")
 
 
 class LawDescription(RegressionDescription):
@@ -32,29 +36,32 @@ class LawDescription(RegressionDescription):
         return super().headline() + (group_form(self.fit) if has_group_form(self.fit) else [])
 
     def parameters(self) -> Mapping[str, tuple[np.ndarray, str]]:
-        return {
+        shown = {
             **super().parameters(),
             **(group_powers(self.fit) if has_group_form(self.fit) else {}),
         }
+        for j in terms.empty_regimes(self.fit):
+            for label, (draws, remark) in shown.items():
+                if re.search(rf"\[{j}[],]", label) and remark not in _GIVEN:
+                    shown[label] = Parameter(draws, "fixed only by the prior")
+        return shown
 
-    def _crossovers(self, ci_prob: float) -> list[str]:
+    def crossovers(self, ci_prob: float) -> list[str]:
+        """Say where, within the data, one term or regime gives way to another."""
         law, lines = self.law, []
         table = terms.crossovers(self.fit, ci_prob=ci_prob).query("in_data")
         in_groups = ~table["predictor"].isin(law.features)
         varying = sum(map(self.fit.data.varies, law.features))
-        if (
-            in_groups.any() and varying > 1
-        ):  # They say the same as the predictors, and for all rows.
-            table, varying = (
-                table[in_groups],
-                sum(np.ptp(law.centred @ law.group_axes, axis=0) > 1e-9),
-            )
+        if in_groups.any() and varying > 1:  # They say what the predictors do, and for all rows.
+            table = table[in_groups]
+            varying = sum(np.ptp(law.centred @ law.group_axes, axis=0) > 1e-9)
         held = ", with the others at their centres" if varying > 1 else ""
         for row in table.itertuples():
             value = f"{_short(row.median)} {row.unit}".strip()
             event = f"{str(law.axis).title()}s {row.first} and {row.second} cross over"
             if isinstance(law, PowerSwitch):
-                event = f"The transition from component {row.first} to {row.second} is"
+                which = f" from {row.first} to {row.second}" if law.count > 2 else ""
+                event = f"The regime changes{which}"
             lines.append(
                 f"{event} at {row.predictor} = {value} "
                 f"({_short(row.lower)} to {_short(row.upper)}){held}."
@@ -81,7 +88,7 @@ class LawDescription(RegressionDescription):
             for label, (low, high) in self._ranges.items()
         ]
         if law.count > 1:
-            lines += self._crossovers(ci_prob)
+            lines += self.crossovers(ci_prob)
         if self.problem.is_mixture:
             lines.append(
                 "Each row is judged below against the component that it likeliest follows."

@@ -110,8 +110,15 @@ def crossovers(fit: Posterior, *, ci_prob: float = 0.95) -> pd.DataFrame:
             with np.errstate(over="ignore"):
                 values = unit.from_si(features if name in law.linear else np.exp(features))
             in_data = not law.beyond(law.centred, where[0] * move[None])[0]
-            found.append((first, second, name, unit.text, *values, in_data))
+            found.append((first, second, name, str(unit), *values, in_data))
     return pd.DataFrame(found, columns=_CROSSOVER_COLUMNS)
+
+
+def empty_regimes(fit: Posterior) -> list[int]:
+    """Return the regimes of a switch that rule no row."""
+    if not isinstance(law := law_of(fit), PowerSwitch):
+        return []
+    return [j for j in range(law.count) if j not in fit.fitted_rows["component"]]
 
 
 def unidentified(fit: Posterior) -> list[str]:
@@ -124,10 +131,8 @@ def unidentified(fit: Posterior) -> list[str]:
     step = max(count(fit.draws.values) // 400, 1)
     levels, coefficients, power = (draws[::step] for draws in term_draws(fit))
     logs = levels[:, :, None] + coefficients @ features.T
-    if isinstance(law, PowerSwitch):
-        held = np.bincount(fit.fitted_rows["component"], minlength=terms)
-        if empty := [f"component {j} rules no row" for j in range(terms) if not held[j]]:
-            return empty
+    if empty := empty_regimes(fit):
+        return [f"component {j} rules no row" for j in empty]
     if word == "component":
         peaks = np.log(fit.variables.get("weight", np.ones_like(fit.variables["sigma"]))[::step])
     else:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.results.prediction import rows_in_band
-from bayesda.results.summary import paragraphs
+from bayesda.results.summary import evidence, paragraphs
 from bayesda.studies.check.findings import Findings
 from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
 
@@ -29,16 +29,21 @@ def _power(row: Any) -> str:
     return f"to the power {Fraction(row.power).limit_denominator(10)}"
 
 
+def _likeliest(row: Any) -> str:
+    first, *others = row.name.split(", or ")
+    return f"{first} ({'or another of dimension ' if others else ''}{row.dimension})"
+
+
 def finding(check: Findings) -> str:
     """Return the verdict and its reason, in a sentence."""
     start = f"Dimension check: {check.verdict}"
     if check.verdict == "violated":
         lacks = "; ".join(
-            f"{_owner(check, row.term)} lacks something, "
+            f"{_owner(check, row.term)} lacks a quantity, "
             + (
                 "which is not identified"
                 if row.name == UNLISTED
-                else f"most likely {row.dimension} ({row.name}) {_power(row)}"
+                else f"most likely {_likeliest(row)} {_power(row)}"
             )
             for row in check.missing.drop_duplicates("term").itertuples()
         )
@@ -99,7 +104,7 @@ def report(check: Findings, command_line: bool, detailed: bool) -> str:
     if check.verdict != "untestable":
         sections.append([*_gap(check), *_tests(check), *_predictive(check, detailed)])
     if detailed:
-        sections.append(_comparison(check))
+        sections.append([str(check.comparison)])
     return "\n\n".join(paragraphs(lines) for lines in sections)
 
 
@@ -173,20 +178,23 @@ def _gap(check: Findings) -> list[str]:
         for name, mean, sd in zip(gap.index, gap["mean"], gap["sd"], strict=True)
     ]
     if parts:
-        lines.append(f"Dimension left to the free coefficient: {', '.join(parts)}.")
+        lines.append(
+            f"With free exponents, the coefficient is left with these dimensions, which are 0 if "
+            f"the law obeys its units: {', '.join(parts)}."
+        )
     return lines
 
 
 def _tests(check: Findings) -> list[str]:
     lines = []
     if (log := check.log_bayes_factor) is not None:
-        size = f"{np.exp(abs(log)):.2g}" if abs(log) < 4 else f"{np.exp(min(abs(log), 14)):,.0f}"
-        size = f"10^{abs(log) / np.log(10):.0f}" if abs(log) > 11.5 else size
-        sides = "hard over free" if log > 0 else "free over hard"
-        lines.append(f"Bayes factor: {size} for {sides}.")
+        lines.append(evidence(log, "the law obeys its units exactly", "its exponents are free"))
     if (ratio := check.likelihood_ratio) is not None and check.offset is not None:
         p_value = "p < 1e-12" if ratio.p_value < 1e-12 else f"p = {ratio.p_value:.2g}"
-        lines.append(f"Likelihood ratio: {ratio.statistic:.3g} on {ratio.df} df, {p_value}.")
+        lines.append(
+            f"Chance alone gives so large a miss of the units with {p_value} (likelihood ratio "
+            f"{ratio.statistic:.3g} on {ratio.df} df)."
+        )
         if check.swayed:
             lines.append(
                 "That test is by least squares, which outliers sway. The free fit allows for them, "
@@ -217,11 +225,3 @@ def _predictive(check: Findings, detailed: bool) -> list[str]:
     elif shape is not None:
         lines.append("The free law's residuals show no clear curvature.")
     return lines
-
-
-def _comparison(check: Findings) -> list[str]:
-    assert check.comparison is not None
-    table = check.comparison.table.filter(["elpd_diff", "dse", "log_bayes_factor"])
-    text = table.to_string(float_format=lambda value: f"{round(value, 1) + 0.0:.1f}")
-    lines = [f"  {line}" for line in text.splitlines()]
-    return [check.comparison.finding(), *lines, *check.comparison.notes]

@@ -113,9 +113,13 @@ class DistributionSelection(Comparison):
         reasons: dict[str, list[str]] = {}
         for name, reason in self.excluded.items():
             reasons.setdefault(reason, []).append(name)
-        lines = [
-            f"{self.fit.description.title().removesuffix('.')}, with {parameters}.",
-            *quantile_lines(self._usual_quantiles, 0.95),
-            *(f"Left out {', '.join(names)}. {reason}" for reason, names in reasons.items()),
+        sections = [
+            [self.finding()],
+            [
+                f"{self.fit.description.title().removesuffix('.')}, with {parameters}.",
+                *quantile_lines(self._usual_quantiles, 0.95),
+            ],
+            [self.ranking()],
+            [f"Left out {', '.join(names)}. {reason}" for reason, names in reasons.items()],
         ]
-        return f"{super().__repr__()}\n\n{paragraphs(lines)}"
+        return "\n\n".join(paragraphs(lines) for lines in sections if lines)
