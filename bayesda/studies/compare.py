@@ -158,8 +158,11 @@ def rank(
     complexity: Mapping[Hashable, float] | None = None,
     scores: Mapping[Any, Any] | None = None,
     weights: Mapping[Any, float] | None = None,
+    margin: float = 2.0,
 ) -> Comparison:
     """Compare fits. With `complexity`, the best is the simplest of those tied with the top.
+
+    A tie is a gap of at most `margin` standard errors.
 
     A caller that has already scored or stacked the fits passes its `scores` or `weights`.
     """
@@ -184,7 +187,7 @@ def rank(
     # Rows that share errors under the best model count as fewer in every difference.
     worth = own.get(table.index[0], first).problem.weight if by is None else 1.0
     table["dse"] /= np.sqrt(worth)
-    close = -table["elpd_diff"] <= np.maximum(2 * table["dse"], 2.0 / worth)
+    close = -table["elpd_diff"] <= np.maximum(margin * table["dse"], 2.0 / worth)
     tied = tuple(table.index[close & np.isfinite(table["elpd_diff"])].tolist())
     best = tied[0] if complexity is None else min(tied, key=complexity.__getitem__)
     notes = tuple(f"{name} did not converge." for name, fit in own.items() if not fit.converged)

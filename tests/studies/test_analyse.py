@@ -128,3 +128,21 @@ def test_a_bend_along_a_ratio_of_many_predictors_is_followed():
     found = bd.analyse(data, "y", random_seed=0)
     assert found.best == "curve"
     assert np.std(np.log(found.predict(data)["median"]) - log_y) < 0.03
+
+
+def test_water_and_oil_predict_air_though_each_pipe_has_a_slight_bias(reference):
+    pipes = bd.read(reference / "pipes.csv")
+    air = pipes["fluid"] == "Air"
+    found = bd.analyse(pipes.take(~air), "tau", ["D", "U", "rho", "mu"], random_seed=0)
+    misses = np.log(found.predict(pipes.take(air))["median"].to_numpy() / pipes["tau"][air])
+    assert found.fit.settled.constraint == "hard" and np.sqrt(np.mean(misses**2)) < 0.2
+
+
+def test_airfoils_without_the_speed_of_sound_are_freed_and_followed_in_detail(reference):
+    # scikit-learn's process errs by 0.24 on the columns, and by 0.38 on the Pi groups.
+    airfoil = bd.read(reference / "airfoil.csv")
+    new = np.random.default_rng(1).random(len(airfoil)) < 0.2
+    names = ["frequency", "angle", "chord", "U", "thickness"]
+    found = bd.analyse(airfoil.take(~new), "SPL", names, random_seed=0)
+    decibels = found.predict(airfoil.take(new))["median"].to_numpy() - airfoil["SPL"][new]
+    assert np.sqrt(np.mean(decibels**2)) * np.log(10) / 10 < 1.1 * 0.24

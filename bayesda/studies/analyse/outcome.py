@@ -77,7 +77,8 @@ def examine(
     if regression_of(first).bend.p_value > _UNLIKELY:
         outcome = Outcome({POWER_LAW: first}, POWER_LAW, POWER_LAW, found)
     else:
-        fits, best, formula, ranking = weigh(first, rng, executor, **sampling)
+        in_doubt = not insist and found is not None and found.verdict == "inconclusive"
+        fits, best, formula, ranking = weigh(first, in_doubt, rng, executor, **sampling)
         outcome = Outcome(fits, best, formula, found, ranking)
     for message in outcome.fit.problems:
         warn(message)

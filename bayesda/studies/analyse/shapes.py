@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import fields, replace
 from functools import partial
@@ -27,6 +28,7 @@ from bayesda.studies.parallel import map_seeded
 POWER_LAW, CURVE = "power law", "curve"
 _MOST_ROWS = 600  # The shapes are weighed on so many, and the winner is then fitted to all.
 _MOST_BLENDED = 3  # With more groups than this, a blend is slow to find and too long to read.
+_SLIGHT = 0.05  # A relative misfit.
 _MOST_PARAMETERS = 18  # A larger formula is slow to sample, so it must have a chance of winning.
 
 
@@ -80,29 +82,42 @@ def _best_formula(
 
 
 def weigh(
-    first: Fit, rng: np.random.Generator, executor: Executor | None, **sampling: Any
+    first: Fit, in_doubt: bool, rng: np.random.Generator, executor: Executor | None, **sampling: Any
 ) -> Weighed:
     """Rank a power law that bends, the most promising formula and the curve, by LOO.
 
-    Sampling a formula takes longer than finding its best fit, so only one is sampled.
+    Sampling a formula takes longer than finding its best fit, so only one is sampled. A constraint
+    that is `in_doubt` is kept unless the curve does much better without it.
     """
     law: Any = first.model
-    part = on_some_rows(first, _MOST_ROWS)
-    table = part.data
+    table = on_some_rows(first, _MOST_ROWS).data
     quick = sampling | {"sampler": "brief"} if sampling["sampler"] == "auto" else sampling
-    made = {POWER_LAW: part, CURVE: _fit(replace(law, curve=True), rng, table, **quick)}
-    scores = {name: criteria.loo(fit, refit=False) for name, fit in made.items() if fit}
-    rival = max(score.elpd for score in scores.values())
+
+    def attempt(model: Any, rows: Table = table) -> Fit | None:
+        try:
+            return fit_problem(model.prepare(rows), rng, model=model, **quick)
+        except BayesdaError:
+            return None
+
+    constraints = ("hard", "free") if in_doubt else (law.constraint,)
+    curves = {name: attempt(replace(law, curve=True, constraint=name)) for name in constraints}
+    if in_doubt and all(curves.values()):
+        wanted = "free" if _needs_freedom(curves) else "hard"
+        if wanted != law.constraint:
+            first = attempt(replace(law, constraint=wanted), first.data) or first
+    law, part = first.model, on_some_rows(first, _MOST_ROWS)
+    curve = curves[law.constraint]
+    rival = max(_score(fit).elpd for fit in (part, curve) if fit)
+    made: dict[str, Fit | None] = {POWER_LAW: part}
     for name, model in _best_formula(first, table, rival, rng, executor).items():
-        if fit := _fit(model, rng, table, **quick):
-            made[name], scores[name] = fit, criteria.loo(fit, refit=False)
-    fits = {
-        name: fit for name in sorted(made, key=lambda name: name == CURVE) if (fit := made[name])
-    }
+        made[name] = fit = attempt(model)
+        if fit and curve and _wins_by_its_tails(fit, curve):
+            curve = attempt(replace(law, curve=True, noise="student")) or curve
+    fits = {name: fit for name, fit in (made | {CURVE: curve}).items() if fit}
     # The order is that of simplicity, but a fit that clearly bends or did not converge comes last.
     bent = POWER_LAW if regression_of(first).bend.curved else None
-    order: Any = {n: (n == bent, not f.draws.converged, i) for i, (n, f) in enumerate(fits.items())}
-    ranking = rank(fits, complexity=order, scores=scores)
+    order = {n: (n == bent, not f.draws.converged, i) for i, (n, f) in enumerate(fits.items())}
+    ranking = _rank(fits, order, margin=1.0)  # Breiman's rule of one standard error.
     best = formula = ranking.best
     if best == CURVE:  # Heavy tails can give a formula the better score, and yet larger errors.
         figures = {name: held_out_errors(fit) for name, fit in fits.items() if name != CURVE}
@@ -110,7 +125,7 @@ def weigh(
         formula = errors.iloc[0].idxmin()
     fits[POWER_LAW] = first
     if part is not first and best != POWER_LAW:
-        fits[best] = _fit(fits[best].model, rng, first.data, **quick) or fits[best]
+        fits[best] = attempt(fits[best].model, first.data) or fits[best]
     return Weighed(fits, best, formula, ranking)
 
 
@@ -128,8 +143,31 @@ def _promise(model: LawSpec, rng: np.random.Generator, table: Table, rival: floa
     return height - target.size * np.log(len(table))
 
 
-def _fit(model: Any, rng: np.random.Generator, table: Table, **sampling: Any) -> Fit | None:
-    try:
-        return fit_problem(model.prepare(table), rng, model=model, **sampling)
-    except BayesdaError:
-        return None
+def _score(fit: Fit) -> Any:
+    return fit.remember("quick loo", lambda: criteria.loo(fit, refit=False))
+
+
+def _rank(fits: Mapping[str, Any], order: Any, margin: float) -> Comparison:
+    scores = {name: _score(fit) for name, fit in fits.items()}
+    return rank(fits, complexity=order, scores=scores, margin=margin)
+
+
+def _needs_freedom(curves: Mapping[str, Any]) -> bool:
+    """Return whether the free curve is clearly better than the hard, and by enough to matter.
+
+    Only the hard one carries over to other sizes and materials, which is worth a slight misfit.
+    """
+    problem = curves["hard"].problem
+    y = np.abs(problem.rows["y"])
+    to_log = np.log(y[y > 0]).mean() - problem.unit_jacobian().mean()
+    hard, free = (  # The relative variance of normal errors that would earn each score.
+        np.exp(-2 * (_score(curves[name]).elpd / len(y) + to_log) - 1) / (2 * np.pi)
+        for name in ("hard", "free")
+    )
+    return hard - free > _SLIGHT**2 and _rank(curves, {"hard": 0, "free": 1}, 2.0).best == "free"
+
+
+def _wins_by_its_tails(formula: Fit, curve: Fit) -> bool:
+    """Return whether a formula may outscore the curve only because its noise has heavy tails."""
+    laws = [regression_of(fit).noise.law for fit in (formula, curve)]
+    return laws == ["student", "normal"] and _score(formula).elpd > _score(curve).elpd

@@ -26,6 +26,7 @@ from bayesda.models.search import Modes
 WEIGHTS, UNSEEN = "curve_weights", "curve_unseen"
 _NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
 _MOST_BESIDE_GROUPS = 32  # With groups, the exact sampler is slow on a wider basis.
+_MOST_IN_CHAINS = 640  # Only the exact sampler is quick on a wider one.
 # Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
 _LEAST_NU = 4.0
 _UNREAD = ("axes", "turns", "variances", "landmarks", "projection", "pinned")
@@ -180,8 +181,15 @@ class CurvedRegression(Regression):
         return known[spec]
 
     def derive_inputs(self) -> Mapping[str, Any]:
-        self.curve.learnt = self._learn()
-        return self.law.inputs | self.curve.learnt.inputs
+        learnt, noise = self._learn(), self.noise
+        is_gaussian = (noise.law, noise.scale, noise.blunders) == ("normal", "log", False)
+        is_bare = len(self.effects) == 1 and not (self.spec.priors or self.is_censored)
+        if not (self.mean.is_linear and is_gaussian and is_bare):
+            learnt = learnt.narrowed(_MOST_IN_CHAINS)
+        if not (self.mean.is_linear or self.is_mixture):  # Or the two trade along curved ridges.
+            learnt = learnt.pinned()
+        self.curve.learnt = learnt
+        return self.law.inputs | learnt.inputs
 
     @cached_property
     def trial(self) -> Regression:

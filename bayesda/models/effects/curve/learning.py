@@ -21,7 +21,7 @@ _POWERS = (-1.0, -0.5, 0.0, 0.5, 1.0, 1.5)
 _SEARCH_ROWS, _NEIGHBOURS = 320, 10
 _CANDIDATES, _MOST_LANDMARKS, _MOST_CELLS = 1500, 1200, 19_200_000
 # Few widths of the basis occur, so that other data can use the same graph.
-_WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640)
+_WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 800, 1000, 1200)
 _LOSS = 0.002  # What a shorter basis may add to the squared error, over the noise's variance.
 _ODD_ROWS = 0.3  # The nats a row that additive noise can gain from one noisy range alone.
 _FAINT = 0.03  # A share of the noise's variance that the basis need not resolve.
@@ -39,6 +39,25 @@ class Learnt:
     """A large variance for each row that the search set aside as wild; else 0."""
     additive_gain: float
     """The nats that additive noise would gain over relative."""
+
+    def narrowed(self, width: int) -> Learnt:
+        """Keep the leading curves only. The fitted noise then takes up the rest."""
+        dropped = np.median(np.sum(self.basis[:, width:] ** 2, axis=1))
+        inputs = {
+            "curve_projection": self.inputs["curve_projection"][:, :width],
+            "curve_absorbed": self.inputs["curve_absorbed"] + dropped,
+        }
+        return replace(self, inputs=self.inputs | as_arrays(inputs), basis=self.basis[:, :width])
+
+    def pinned(self) -> Learnt:
+        """Mark the directions of the weights that would do what the law's own parameters can."""
+        weight = self.misses.variance[:, None] ** -0.5
+        basis = weight * self.basis
+        overlap, gram = basis.T @ span(weight * self.misses.law, 1e-6), basis.T @ basis
+        copied = overlap.T @ np.linalg.solve(gram + np.diag(1 + 1e-12 * gram.diagonal()), overlap)
+        shares, moves = np.linalg.eigh(copied)
+        directions = np.linalg.qr(overlap @ moves[:, shares > 0.9])[0]
+        return replace(self, inputs=self.inputs | as_arrays({"curve_pinned": directions}))
 
 
 def expand(place: np.ndarray, inputs: Arrays) -> np.ndarray:
@@ -89,9 +108,6 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     basis = expand(place, inputs)
     unresolved = kernel.variances.sum() - np.einsum("ij,ij->i", basis, basis)
     absorbed = max(np.median(unresolved) - _FAINT * search.noise, 0)  # The fitted noise has this.
-    if not (law.mean.is_linear or law.is_mixture):  # Or the two would trade along curved ridges.
-        weight = noise[setting, None] ** -0.5
-        inputs |= as_arrays({"curve_pinned": _shared(weight * basis, weight * misses.law)})
     overfit = search.freedom / max(len(order) - search.freedom, search.freedom)
     doubt = 1.5 * overfit * search.scale**2 / np.mean(1 / search.doubt)
     inputs |= as_arrays(
@@ -173,15 +189,6 @@ def _telling_order(place: np.ndarray) -> np.ndarray:
     close = KDTree(place).query(place[broad[: len(broad) // _NEIGHBOURS]], _NEIGHBOURS)[1].ravel()
     mixed = np.column_stack([broad[: len(close)], close]).ravel()
     return pd.unique(np.concatenate([mixed, np.arange(len(place))]))
-
-
-def _shared(basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Return the directions of the weights that would do what the law's own parameters can."""
-    overlap = basis.T @ span(slopes, 1e-6)
-    gram = basis.T @ basis
-    copied = overlap.T @ np.linalg.solve(gram + np.diag(1 + 1e-12 * gram.diagonal()), overlap)
-    shares, moves = np.linalg.eigh(copied)
-    return np.linalg.qr(overlap @ moves[:, shares > 0.9])[0]
 
 
 def _project(
