@@ -71,7 +71,7 @@ def nist_problems():
 
 
 def fit_and_loo(problem, seed):
-    noise = {"noise": "normal", "noise_scale": "linear", "independent": True}  # As NIST has it.
+    noise = {"noise": "normal", "noise_scale": "linear"}  # As NIST has it.
     model = bd.Correlation("y", problem["formula"], list(problem["truth"]), **noise)
     fit = bd.fit(model, problem["data"], random_seed=seed)
     fit.loo()

@@ -94,4 +94,6 @@ class Dimension(Mapping[str, Fraction]):
     def si_unit(self) -> str:
         """The coherent SI unit, which `parse_unit` reads back; empty if dimensionless."""
         powers = {BASES.get(base, (base,))[-1]: power for base, power in self.items()}
+        if "kg" in powers and "mol" in powers:  # To an engineer, "kg mol" is a kilomole.
+            powers = {"mol": powers["mol"]} | powers
         return format_ratio(powers) if powers else ""

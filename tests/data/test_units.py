@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 import subprocess
@@ -215,3 +216,11 @@ def test_any_text_is_a_unit_or_a_clear_error(text):
             continue
         assert name == name.strip()
         assert 0 < unit.scale < math.inf
+
+
+def test_every_si_unit_that_is_written_reads_back():
+    bases = ("length", "mass", "time", "temperature", "current", "substance")
+    for powers in itertools.product((-1, 0, 1), repeat=len(bases)):
+        dimension = Dimension(dict(zip(bases, powers, strict=True)))
+        unit = parse_unit(dimension.si_unit)
+        assert (unit.dimension, unit.scale) == (dimension, pytest.approx(1)), dimension.si_unit
