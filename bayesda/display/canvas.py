@@ -71,10 +71,12 @@ def spans_decades(values: np.ndarray, ratio: float = _WIDE_RANGE) -> bool:
 
 
 class _LogTicks(ticker.LogLocator):
-    """Ticks at 1, 2 and 5 where the axis is too short for powers of ten alone."""
+    """Ticks at 1, 2 and 5, or evenly spaced, where the axis is too short for powers of ten."""
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         decades = np.log10(max(vmax, vmin) / max(min(vmax, vmin), 1e-300))
+        if decades < 0.7:
+            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
         self.set_params(subs=(1, 2, 5) if decades < 2.3 else (1,))
         return super().tick_values(vmin, vmax)
 
@@ -88,9 +90,11 @@ def _linear_label(axis: Axis, value: float, position: int | None) -> str:
     return ticker.Formatter.fix_minus(re.sub(r"e\+?(-?)0?", r"e\1", text))
 
 
-def _log_label(value: float, position: int | None) -> str:
-    if 1e-3 <= value < 1e5:
-        return f"{value:g}"
+def _log_label(axis: Axis, value: float, position: int | None) -> str:
+    """Write all of an axis's ticks in full, or else all as powers of ten."""
+    low, high = sorted(axis.get_view_interval())
+    if (low > 1e-4 and high < 1e5) or high < 10**0.7 * low:
+        return _linear_label(axis, value, position)
     digit, _, power = f"{value:.0e}".partition("e")
     return f"${'' if digit == '1' else digit + r'{\times}'}10^{{{int(power)}}}$"
 
@@ -105,7 +109,7 @@ def label_axis(axis: Axis, label: str, *, log: bool = False, width: int = _LABEL
     if log:
         _setter(axis, "scale")("log")
         axis.set_major_locator(_LogTicks())
-        axis.set_major_formatter(ticker.FuncFormatter(_log_label))
+        axis.set_major_formatter(partial(_log_label, axis))
         axis.set_minor_formatter(ticker.NullFormatter())
     else:  # Whole labels, since a common factor or offset would stand where the legend does.
         most = 5 if axis is axis.axes.xaxis else 7

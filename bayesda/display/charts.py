@@ -77,7 +77,7 @@ def _classes(fit: Fit, colour: str | PiGroup | None) -> dict[str, np.ndarray]:
     classes = {}
     for key in np.unique(keys[np.isfinite(keys)]):
         ends = dict.fromkeys(f"{end(values[keys == key]):.3g}" for end in (np.min, np.max))
-        classes[f"{name}: {' to '.join(ends)}"] = keys == key
+        classes[f"{'' if classes else f'{name}: '}{' to '.join(ends)}"] = keys == key
     return classes
 
 

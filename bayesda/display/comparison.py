@@ -41,7 +41,7 @@ def plot_comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             markerfacecolor=canvas.LAW if tied else "white",
         )
     ax.axvline(0, color=canvas.GUIDE, linewidth=0.8, linestyle=":")
-    canvas.label_axis(ax.xaxis, f"elpd less the best, by {comparison.criterion}", width=60)
+    canvas.label_axis(ax.xaxis, f"score against the top, by {comparison.criterion}", width=60)
     canvas.compress(ax.xaxis, table["elpd_diff"].to_numpy())
     places = range(len(table))
     ax.set_yticks(places, [canvas.plain(name, 28) for name in table.index])

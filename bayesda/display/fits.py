@@ -65,7 +65,7 @@ def plot_fit(
     if against not in ("auto", "prediction"):
         ax = canvas.new_axes(ax)
         _mark_rows(ax, fit, *draw_chart(ax, fit, against, colour, ci_prob))
-        canvas.legend(ax)
+        canvas.legend(ax, 4)
         return ax
     view, ax = single_curve(fit) if against == "auto" else None, canvas.new_axes(ax)
     if view is None:

@@ -43,8 +43,8 @@ def plot_sensitivity(path: xr.Dataset, *, figure: Figure | None = None) -> Figur
         if name == "elpd_diff":
             reach = 2 * path["elpd_diff_se"].to_numpy()
             canvas.band(ax, tolerance, behind - reach, behind + reach, color=canvas.DATA)
-        title = "LOO elpd ± 2 se" if name == "elpd_diff" else "log evidence"
-        canvas.label_axis(ax.yaxis, f"{title}, less the best", width=18)
+        title = "LOO score" if name == "elpd_diff" else "log evidence"
+        canvas.label_axis(ax.yaxis, f"{title} against the top", width=18)
         canvas.compress(ax.yaxis, behind)
     for ax in figure.axes:
         canvas.label_axis(ax.xaxis, "tolerance (hard to free)", log=True)

@@ -21,7 +21,7 @@ def plot_terms(fit: Fit, *, figure: Figure | None = None) -> Figure:
     """Plot each term of a sum over the data, and below that its share, with 95% intervals.
 
     For a mixture, the rows are coloured by their likeliest component, and the lower panel has
-    their membership probabilities. Where no single predictor or Pi group orders the rows, one
+    the chance that each follows it. Where no single predictor or Pi group orders the rows, one
     panel shows each row's shares against its response.
 
     Examples
@@ -34,7 +34,9 @@ def plot_terms(fit: Fit, *, figure: Figure | None = None) -> Figure:
     """
     law, shares = law_of(fit), term_shares(fit).to_numpy()
     names = [f"{law.axis} {j}" for j in range(law.count)]
-    meaning = "membership" if law.axis == "component" else "share of the sum"
+    meaning = "chance of its component" if law.axis == "component" else "share of the sum"
+    if law.axis == "component":  # Each row appears once, under its likeliest component.
+        shares = np.where(shares == shares.max(axis=1, keepdims=True), shares, np.nan)
     view = single_curve(fit)
     figure = canvas.new_figure(figure, 6.4, 4.2 if view is None else 5.8)
     if view is None:
@@ -50,7 +52,7 @@ def plot_terms(fit: Fit, *, figure: Figure | None = None) -> Figure:
         _draw_terms(above, fit, view, names)
         if law.axis == "component":
             for j, colour in zip(range(len(names)), canvas.COLOURS, strict=False):
-                own = shares.argmax(axis=1) == j
+                own = np.isfinite(shares[:, j])
                 canvas.dots(above, view.x[own], view.y[own], among=len(own), color=colour)
             _draw_row_shares(below, view.x, shares, names)
         else:

@@ -59,13 +59,18 @@ def single_curve(fit: Fit) -> View | None:
     if len(varying) > 1:
         return _pi_view(fit, varying)
     (name,) = varying
-    x, log = table[name], wants_log(table, name)
+    x, tall = table[name], wants_log(table, response)
+    # A power law is straight on logarithmic axes, however narrow its predictor's range.
+    is_power = (
+        isinstance(law := getattr(fit.problem, "mean", None), PowerTerms) and name in law.predictors
+    )
+    log = wants_log(table, name) or (tall and is_power and canvas.is_ratio(table, name))
     path = _between(fit, x, geometric=log)
     return View(
         x,
         table[response],
         (table.header(name), table.header(response)),
-        (log, wants_log(table, response) and (log or canvas.spans_decades(table[response], 100))),
+        (log, tall and (log or canvas.spans_decades(table[response], 100))),
         path[name],
         fit.problem.encode(path, observed=False),
         table.units[response].from_si,

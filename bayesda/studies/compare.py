@@ -68,7 +68,7 @@ class Comparison:
 
     def finding(self) -> str:
         """Return the outcome in a sentence."""
-        others = ", ".join(str(name) for name in self.tied if name != self.best)
+        others = ", ".join(sorted(str(name) for name in self.tied if name != self.best))
         if not others:
             return f"Best by {self.criterion}: {self.best}."
         return f"Best by {self.criterion}: {self.best}, which the data cannot tell from {others}."

@@ -140,7 +140,7 @@ def test_a_mixture_shows_membership():
     upper = np.arange(60) % 2 == 0
     result = fit(bd.PowerLawMixture("y"), {"x": X, "y": np.where(upper, 9 * X, X**0.5) * NOISE})
     chances = line(bd.plot_terms(result).axes[1], "component 0")[1]
-    assert abs(np.corrcoef(chances, upper)[0, 1]) > 0.999
+    assert np.nanmin(chances) > 0.99 and abs(np.corrcoef(chances > 0, upper)[0, 1]) > 0.999
     assert len(line(bd.plot_fit(result), "component 1")[0]) > 10
 
 

@@ -13,7 +13,7 @@ from bayesda.results.summary import evidence, paragraphs
 from bayesda.studies.check.findings import Findings
 from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
 
-_MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.01, 0.1
+_MOST_SHOWN, _LEAST_SHOWN, _NOTABLE = 3, 0.03, 0.1
 
 
 def _count(number: int, noun: str) -> str:
@@ -127,7 +127,8 @@ def _candidates(check: Findings) -> list[str]:
                     size = f"; its known value leaves a factor of {row.factor:.3g}"
                 same = "or, with the same exponents, " if place else ""
                 lines.append(f"  {row.probability:4.0%}  {same}{row.name}")
-                lines.append(f"        {row.dimension} {_power(row)}{size}")
+                if row.name != UNLISTED:
+                    lines.append(f"        {row.dimension} {_power(row)}{size}")
     return lines
 
 
