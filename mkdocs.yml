@@ -7,6 +7,9 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
+exclude_docs: |
+  *.py
+  *.pyc
 validation:
   omitted_files: warn
   anchors: warn
@@ -25,6 +28,9 @@ plugins:
             heading_level: 3
 nav:
   - index.md
+  - ideas.md
+  - which-call.md
+  - other-tools.md
   - Guides:
       - analyse.md
       - fit.md
@@ -40,6 +46,7 @@ nav:
       - pymc.md
       - plots.md
   - Methods:
+      - methods/analyse.md
       - methods/models.md
       - methods/inference.md
       - methods/curve.md

@@ -2,39 +2,39 @@ import doctest
 import importlib
 import pkgutil
 import re
-import shlex
+import runpy
 from pathlib import Path
 
 import pytest
 
 import bayesda as bd
-from bayesda.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+manual = runpy.run_path(str(ROOT / "docs" / "regenerate.py"))
+stale_lines = manual["stale_lines"]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+@pytest.mark.parametrize("page", manual["pages"](), ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_page_shows_what_its_examples_print_and_draw(page):
+    pictures = []
+    fresh = manual["rerun"](page, lambda figure, path: pictures.append(path))
+    stale = stale_lines(page.read_text("utf-8"), fresh)
+    assert not stale, f"Run docs/regenerate.py on {page.name}: {stale}"
+    assert all(path.stat().st_size < 60_000 for path in pictures)
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p)], ids=lambda p: str(p.relative_to(ROOT))
+    ("fresh", "is_stale"),
+    [
+        ("y = 2.07 * x^-0.49,\n  with a bias of +0.02", False),
+        ("y = 2.6 * x^-0.5, with a bias of -0.01", True),
+        ("y = 2.1 * x^0.5, with a bias of -0.01", True),
+        ("y = 2.1 * x^-0.5, with an error of -0.01", True),
+        ("y = 2.1 * x^-0.5", True),
+    ],
 )
-def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scope = {"__name__": "__main__"}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), scope)
-    assert scope["bd"] is bd
-
-
-def test_the_readmes_commands_print_their_laws(capsys):
-    commands = re.findall(r"uv run bayesda (.*)", (ROOT / "README.md").read_text("utf-8"))
-    assert [main(shlex.split(command)) for command in commands] == [0, 0]
-    printed = capsys.readouterr().out
-    assert "time^(2/5)" in printed and "energy / density" in printed
-    assert re.search(r"volume = [\d.]+ \* diameter\^1.99 \* height\^1.01", printed)
+def test_only_words_and_clear_changes_make_a_page_stale(fresh, is_stale):
+    assert bool(stale_lines("y = 2.1 * x^-0.5, with a bias of -0.01", fresh)) == is_stale
 
 
 def test_the_docstrings_examples_hold():
