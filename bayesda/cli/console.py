@@ -36,7 +36,7 @@ def in_options(text: str) -> str:
         return f"{_OPTIONS[match['quoted'] or match['name']]} {value}".rstrip()
 
     text = _KEYWORD.sub(option, text).replace("Run check_dimensions", "Run the dimension check")
-    return text.replace("Run analyse", "Run fit with no model named")
+    return text.replace("Run analyse", "Name no model")
 
 
 def complain(kind: str, message: str) -> None:

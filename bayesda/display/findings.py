@@ -49,8 +49,8 @@ def report_on(
     report.finding = " ".join(line for line in findings if line not in report.law)
     title = "The law:" if law is fit else f"The best formula, {_SHAPES[outcome.formula]}:"
     findings += [f"WARNING: {problem}" for problem in fit.problems]
-    report.lead = "\n\n".join(map(paragraphs, [findings, [title, *_formula(outcome, ci_prob)]]))
-
+    report.lead = paragraphs(findings)
+    report.brief["The law"] = paragraphs([title, *_formula(outcome, ci_prob)])
     errors = indented(_errors(outcome))
     report.brief["Held-out error"] = f"On rows left out of the fit:\n{errors}"
     report.brief["What to do next"] = paragraphs(["Next:", *_advice(outcome, command_line)])
