@@ -9,7 +9,7 @@ paragraphs. The images before the next block hold the figures that the example o
 
 import contextlib
 import io
-import os
+import itertools
 import re
 import shlex
 import sys
@@ -78,8 +78,8 @@ def stale_lines(stored, fresh):
     """Return the stored lines whose numbers are off, or else where the words first differ."""
     old, new = (" ".join(NUMBER.sub("#", text).split()) for text in (stored, fresh))
     if old != new:
-        at = max(len(os.path.commonprefix([old, new])) - 50, 0)
-        return [f"{old[at : at + 100]!r} is now {new[at : at + 100]!r}"]
+        at = next(i for i in itertools.count() if old[i : i + 60] != new[i : i + 60])
+        return [f"{old[at : at + 120]!r} is now {new[at : at + 120]!r}"]
     values, stale = iter(_numbers(fresh)), []
     for line in stored.splitlines():
         pairs = list(zip(own := _numbers(line), values, strict=False))
@@ -110,6 +110,9 @@ def _rerun_notebook(path):
     notebook = nbformat.read(path, 4)
     with tempfile.TemporaryDirectory() as folder:
         nbclient.execute(notebook, cwd=folder, record_timing=False, coalesce_streams=True)
+    for cell in notebook.cells:
+        if "outputs" in cell:  # A progress bar leaves a blank line.
+            cell.outputs = [each for each in cell.outputs if not each.get("text", "").isspace()]
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)
 
