@@ -74,7 +74,7 @@ def _classes(fit: Fit, colour: str | PiGroup | None) -> dict[str, np.ndarray]:
     keys = np.array([float(f"{value:.3g}") for value in values])
     if len(set(keys)) > len(canvas.COLOURS):
         keys = pd.qcut(keys, _BINS, labels=False, duplicates="drop")
-    classes = {}
+    classes: dict[str, np.ndarray] = {}
     for key in np.unique(keys[np.isfinite(keys)]):
         ends = dict.fromkeys(f"{end(values[keys == key]):.3g}" for end in (np.min, np.max))
         classes[f"{'' if classes else f'{name}: '}{' to '.join(ends)}"] = keys == key
