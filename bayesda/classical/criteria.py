@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.errors import BayesdaError, warn
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.noise import Noise
 from bayesda.models.profile import Profile, maximise
@@ -57,6 +58,7 @@ class BoxCoxCriteria:
         return "\n".join([f"The best power for {self.formula}, by", *lines])
 
 
+@working("Trying powers")
 def boxcox_criteria(
     formula: str, data: Any, *, shift: float | str = 0, powers: Any = None
 ) -> BoxCoxCriteria:

@@ -13,6 +13,7 @@ from bayesda.data.dimension import ordered
 from bayesda.data.table import Table
 from bayesda.dimensions.basis import dual_basis, exponents_of
 from bayesda.errors import BayesdaError
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.base import require_rows
 from bayesda.reading.read import conform, read
@@ -57,6 +58,7 @@ class ProjectionPursuit:
         return "\n".join([title, *lines])
 
 
+@working("Pursuing projections")
 def projection_pursuit(
     data: Any,
     response: str,

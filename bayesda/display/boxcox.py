@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from bayesda.classical.criteria import TITLES, BoxCoxCriteria, boxcox_criteria
 from bayesda.display import canvas
 from bayesda.errors import BayesdaError
+from bayesda.graph.blocks import working
 from bayesda.graph.problem import Problem
 from bayesda.models.means.transform import shift_and_size
 from bayesda.models.profile import Profile
@@ -35,6 +36,7 @@ def fitted_criteria(fit: Fit) -> BoxCoxCriteria:
     return boxcox_criteria(problem.spec.formula, fit.data, shift=shift)
 
 
+@working("Plotting")
 def plot_boxcox(
     fit: Fit, *, criteria: BoxCoxCriteria | None = None, figure: Figure | None = None
 ) -> Figure:

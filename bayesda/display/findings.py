@@ -9,6 +9,7 @@ import pandas as pd
 
 import bayesda
 from bayesda.display.report import Plot, Report
+from bayesda.graph.blocks import working
 from bayesda.results.law.description import LawDescription
 from bayesda.results.summary import indented, jsonable, paragraphs
 from bayesda.studies.analyse.columns import unused_labels
@@ -29,6 +30,7 @@ _SHAPES = {
 }
 
 
+@working("Writing the report")
 def report_on(
     outcome: Outcome, *, ci_prob: float = 0.95, command_line: bool = False, full: bool = False
 ) -> Report:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
 type Arrays = dict[str, np.ndarray]
 type Tensor = Any
@@ -36,3 +37,11 @@ def spaced(values: Arrays, wanted: int) -> Arrays:
 def thinned(length: int, most: int = 5000) -> np.ndarray | slice:
     """Return a fixed random selection of at most `most` rows."""
     return slice(None) if length <= most else np.random.default_rng(0).choice(length, most, False)
+
+
+def group_sums(values: np.ndarray, index: np.ndarray, groups: int) -> np.ndarray:
+    """Add an array up along its first axis, by the group that each row belongs to."""
+    rows = len(index)
+    members = csc_array((np.ones(rows), index, np.arange(rows + 1)), (groups, rows))
+    flat = values.reshape(rows, int(np.prod(values.shape[1:])))
+    return (members @ flat).reshape(groups, *values.shape[1:])

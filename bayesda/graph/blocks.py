@@ -1,4 +1,4 @@
-"""Long work in blocks: threads, and the progress bar that follows them."""
+"""Long work in blocks: threads, and the line that shows its progress."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import contextvars
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
 
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-_BAR: contextvars.ContextVar[Any] = contextvars.ContextVar("bar", default=None)
-_QUIET_SECONDS = 2.0
+_STEPS: contextvars.ContextVar[_Steps | None] = contextvars.ContextVar("steps", default=None)
+_QUIET_SECONDS, _TICK_SECONDS = 2.0, 0.25
 _MOST_THREADS = 8
 
 
@@ -31,36 +32,50 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def working(label: str, progressbar: bool | None = None) -> Iterator[None]:
-    """Mark a piece of work, and show a bar for it once it has run for two seconds.
+    """Mark a piece of work, as a block or a decorator. After two seconds, show that it goes on.
 
-    ``progressbar=None`` shows the bar in terminals and notebooks only. The outermost piece of
-    work decides. BLAS gets one thread, which is fastest for products this small.
+    ``progressbar=None`` shows it in terminals and notebooks only. The outermost piece of work
+    decides, and the innermost is named beside it. BLAS gets one thread, which is fastest for
+    products this small.
     """
-    if _BAR.get() is not None:
-        yield
+    if (steps := _STEPS.get()) is not None:
+        steps.labels.append(label)
+        try:
+            yield
+        finally:
+            steps.labels.pop()
         return
     if progressbar is None:
         progressbar = sys.stderr.isatty() or "ipykernel" in sys.modules
-    bar = tqdm(
-        desc=label,
-        total=0,
-        delay=_QUIET_SECONDS,
-        leave=False,
-        disable=not progressbar,
-        unit="block",
-    )
-    token = _BAR.set(bar)
+    token = _STEPS.set(steps := _Steps([label], progressbar))
+    clock = threading.Thread(target=steps.show, daemon=True)
     try:
+        if progressbar:
+            clock.start()
         with _blas().limit(limits=1, user_api="blas"):
             yield
     finally:
-        _BAR.reset(token)
-        bar.close()
+        _STEPS.reset(token)
+        steps.ended.set()
+        if clock.is_alive():
+            clock.join()
 
 
-def showing_progress() -> bool:
-    """Return whether the current piece of work may show a bar."""
-    return (bar := _BAR.get()) is not None and not bar.disable
+@dataclass
+class _Steps:
+    """The pieces of work under way, outermost first."""
+
+    labels: list[str]
+    is_shown: bool
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def show(self) -> None:
+        """Keep one line up to date. On a thread of its own, it runs through any long step."""
+        with tqdm(bar_format="{desc} [{elapsed}]", delay=_QUIET_SECONDS, leave=False) as line:
+            while not self.ended.wait(_TICK_SECONDS):
+                first, *inner = dict.fromkeys(self.labels[:])
+                line.desc = f"{first}: {inner[-1].lower()}" if inner else first
+                line.update()
 
 
 def run_blocks[Block, Result](
@@ -69,16 +84,10 @@ def run_blocks[Block, Result](
     """Apply a NumPy function to each block, on several threads where there are enough blocks."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, _MOST_THREADS, len(blocks) // 2)
-    bar = _BAR.get()
-    if bar is not None:
-        bar.total += len(blocks)
-    pool = ThreadPoolExecutor(max(threads, 1))
+    if threads < 2:
+        return list(map(function, blocks))
+    pool = ThreadPoolExecutor(threads)
     try:
-        results = []
-        for result in (pool.map if threads > 1 else map)(function, blocks):
-            results.append(result)
-            if bar is not None:
-                bar.update()
-        return results
+        return list(pool.map(function, blocks))
     finally:
         pool.shutdown(cancel_futures=True)  # So that Ctrl-C waits for one block, not all.

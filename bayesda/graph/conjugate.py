@@ -35,7 +35,8 @@ class LinearSystem:
     def decomposed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The design's singular values and right vectors, and the target along its left ones."""
         left, singular, rotation = np.linalg.svd(self.design)
-        return singular, rotation, turned(self.target, left)
+        along = self.target @ left[0] if len(left) == 1 else (self.target[:, None] @ left)[:, 0]
+        return singular, rotation, along
 
 
 class Conjugate(ABC):
@@ -47,6 +48,8 @@ class Conjugate(ABC):
     """The least spread."""
     outer_range: tuple[float, float] | None = None
     """Bounds of the outer parameter (the Box-Cox power, or a ratio of scales), if there is one."""
+    design_varies = False
+    """Whether the design depends on the outer parameter."""
 
     @abstractmethod
     def system(self, outer: np.ndarray) -> LinearSystem:
@@ -64,11 +67,6 @@ class Conjugate(ABC):
         self, outer: np.ndarray, sigma: np.ndarray, z: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
         """Return every other free variable, from draws of the standardised coefficients."""
-
-
-def turned(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """Multiply each vector by its own matrix, or all of them by one."""
-    return vectors @ matrices[0] if len(matrices) == 1 else (vectors[:, None] @ matrices)[:, 0]
 
 
 def triangular(*parts: np.ndarray) -> np.ndarray:

@@ -22,11 +22,11 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor
 
-from bayesda.graph.arrays import Tensor
+from bayesda.graph.arrays import Tensor, group_sums
 
 
 class Program:
@@ -97,6 +97,13 @@ def _function(node: Any, index: int, known: Sequence[Any]) -> Callable[..., Any]
         order = (*op.shuffle, *op.drop)
         axes = (*(None if a == "x" else slice(None) for a in op.new_order), *(0,) * len(op.drop))
         return lambda x: np.asarray(x).transpose(order)[axes]
+    if isinstance(op, Sum) and node.inputs[0].dtype == "float64" and op.axis is not None:
+        each = list(range(node.inputs[0].ndim))  # `einsum` is much the faster along a short axis.
+        kept = [axis for axis in each if axis not in op.axis]
+        return lambda x: np.einsum(x, each, kept)
+    is_gather = isinstance(op, AdvancedSubtensor) and op.idx_list == (slice(None), 0)
+    if is_gather and node.inputs[1].dtype.startswith("int"):
+        return lambda x, positions: np.take(x, positions, axis=1)
     core = op.core_op if isinstance(op, Blockwise) else op
     if isinstance(core, Dot):
         return _matmul
@@ -137,12 +144,21 @@ def _batched(node: Any, index: int) -> Callable[..., Any]:
         and isinstance(op.core_op, IncSubtensor | AdvancedIncSubtensor)
         and all(position.type.shape[0] == 1 for position in node.inputs[2:])
     ):
+        adds_rows = (
+            isinstance(op.core_op, AdvancedIncSubtensor)
+            and op.core_op.idx_list == (0,)
+            and not (op.core_op.set_instead_of_inc or op.core_op.ignore_duplicates)
+            and cores[0].ndim == cores[1].ndim
+            and cores[2].dtype.startswith("int")
+        )
 
         def increment(x: np.ndarray, y: np.ndarray, *positions: np.ndarray) -> np.ndarray:
             # With the draws on the last axis, the same indices serve them all.
             x = np.broadcast_to(x, (max(len(x), len(y)), *x.shape[1:]))
-            both = (np.moveaxis(array, 0, -1) for array in (x, y))
-            return np.moveaxis(core(*both, *(position[0] for position in positions)), -1, 0)
+            x, y, at = np.moveaxis(x, 0, -1), np.moveaxis(y, 0, -1), [own[0] for own in positions]
+            if adds_rows and at[0].shape == y.shape[:1] and at[0].min(initial=0) >= 0:
+                return np.moveaxis(x + group_sums(y, at[0], len(x)), -1, 0)
+            return np.moveaxis(core(x, y, *at), -1, 0)
 
         return increment
     result = ",".join(op.outputs_sig[index])

@@ -192,6 +192,12 @@ class Target:
             *map(data.get, self.graph.data),
         )
 
+    def tiles(self, draws: int, rows: int) -> list[tuple[slice, slice]]:
+        """Cut draws by rows into tiles, wide enough to repay the work that each draw needs."""
+        width = min(rows, max(_TILE_ROWS, _TILE_CELLS // draws, 4 * self.size)) or 1
+        height = max(_TILE_CELLS // max(width, self.size), 1)
+        return [(d, r) for r in slices(rows, width) for d in slices(draws, height)]
+
     def _each(self, kind: str, names: Sequence[str], values: Arrays) -> Arrays:
         results = self.evaluate([(kind, name) for name in names], values)
         return {
@@ -253,7 +259,7 @@ class Target:
     def pointwise(self, values: Arrays, rows: Arrays) -> np.ndarray:
         """Return the response's log likelihood, as rows by draws."""
         result = np.empty((count(rows), count(values)))
-        for draws, part in _tiles(count(values), count(rows)):
+        for draws, part in self.tiles(count(values), count(rows)):
             (tile,) = self.evaluate([("likelihood", OBSERVED)], cut(values, draws), cut(rows, part))
             result[part, draws] = tile.T
         result[np.isnan(result)] = -np.inf
@@ -269,7 +275,7 @@ class Target:
             with np.errstate(all="ignore"):
                 return np.sum([term @ weights[tile[1]] for term in terms], axis=0)
 
-        tiles = _tiles(len(theta), count(rows))
+        tiles = self.tiles(len(theta), count(rows))
         with np.errstate(all="ignore"):
             for (draws, _), part in zip(tiles, run_blocks(add_up, tiles), strict=True):
                 total[draws] += part
@@ -289,11 +295,12 @@ class Target:
     def log_density_and_slope(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log posterior density of a few points, and its gradient."""
         rows = self.condensed[0] | {"row_weight": self.condensed[1]}
-        total = self._slope("prior_slope", theta)
-        blocks = slices(count(rows), _TILE_CELLS // len(theta))
-        total += sum(
-            run_blocks(lambda b: self._slope("likelihood_slope", theta, cut(rows, b)), blocks)
+        total, tiles = self._slope("prior_slope", theta), self.tiles(len(theta), count(rows))
+        parts = run_blocks(
+            lambda tile: self._slope("likelihood_slope", theta[tile[0]], cut(rows, tile[1])), tiles
         )
+        for (draws, _), part in zip(tiles, parts, strict=True):
+            total[draws] += part
         return total[:, 0], total[:, 1:]
 
     @cached_property
@@ -330,8 +337,3 @@ class _Outputs(Mapping[str, np.ndarray]):
 
 def _total(term: np.ndarray) -> np.ndarray:
     return term.reshape(len(term), -1).sum(axis=1)
-
-
-def _tiles(draws: int, rows: int) -> list[tuple[slice, slice]]:
-    width = min(rows, max(_TILE_ROWS, _TILE_CELLS // draws))
-    return [(d, r) for r in slices(rows, width) for d in slices(draws, _TILE_CELLS // width)]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesda.graph.conjugate import Conjugate, turned
+from bayesda.graph.conjugate import Conjugate, LinearSystem
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
 
@@ -26,43 +26,63 @@ def sample_exact(
     """Draw from the posterior of a model that has the Gaussian linear `form`."""
     total = draws * chains
 
-    def over_sigma(outer: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
-        density = _sigma_density(target, form, outer)
-        return _grid(density, np.tile(_LOG_SIGMA, (len(outer), 1)), cells)
+    def over_sigma(outer: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, LinearSystem]:
+        density = _sigma_density(target, form, system := form.system(outer), outer)
+        edges = _edges(density, np.tile(_LOG_SIGMA, (len(outer), 1)), cells)
+        with np.errstate(divide="ignore"):
+            return edges, density(_centres(edges)) + np.log(np.diff(edges)), system
 
     if form.outer_range is None:
         outer, cell = np.zeros(1), np.zeros(total, int)
-        edges, log_mass = over_sigma(outer, 4 * _FINE)
+        edges, log_mass, system = over_sigma(outer, 4 * _FINE)
         log_evidence = logsumexp(log_mass)
     else:
-        outer_edges, outer_mass = _grid(
+        outer_edges = _edges(
             lambda points: logsumexp(over_sigma(points[0], _COARSE)[1], axis=1)[None],
             np.array([form.outer_range]),
             _FINE,
         )
+        edges, log_mass, system = over_sigma(_centres(outer_edges)[0], _FINE // 2)
+        outer_mass = logsumexp(log_mass, axis=1) + np.log(np.diff(outer_edges))
         log_evidence = logsumexp(outer_mass)
         outer, cell = _draw(outer_edges, outer_mass, np.zeros(total, int), rng)
-        edges, log_mass = over_sigma(_centres(outer_edges)[0], _FINE // 2)
     sigma = np.exp(_draw(edges, log_mass, cell, rng)[0])
 
-    singular, rotation, projection = form.system(outer).decomposed
     variance = (sigma**2 + form.floor**2)[:, None]
-    shrink = 1 / (singular**2 + variance)
-    # The symmetric square root gives the same draws however the SVD resolves ties and signs.
-    noise = turned(rng.standard_normal(shrink.shape), rotation.swapaxes(1, 2))
-    rotated = singular * projection * shrink + np.sqrt(variance * shrink) * noise
-    z = turned(rotated, rotation)
+    if form.design_varies:  # One decomposition serves all the draws in a cell.
+        singular, rotation, projection = system.decomposed
+        z = rng.standard_normal((total, singular.shape[1]))
+        for i in np.unique(cell):
+            own = cell == i
+            z[own] = _conditional(singular[i], rotation[i], projection[i], variance[own], z[own])
+    else:
+        singular, rotation, projection = form.system(outer).decomposed
+        z = rng.standard_normal((total, singular.shape[1]))
+        z = _conditional(singular, rotation[0], projection, variance, z)
 
     outer = np.broadcast_to(outer, total)
     values = form.scales(outer, sigma)[0] | form.coefficients(outer, sigma, z, rng)
     return Draws(values, chains, "exact", converged=True, log_evidence=float(log_evidence))
 
 
+def _conditional(
+    singular: np.ndarray,
+    rotation: np.ndarray,
+    projection: np.ndarray,
+    variance: np.ndarray,
+    normal: np.ndarray,
+) -> np.ndarray:
+    """Turn standard normal draws into the coefficients, given the noise's variance for each."""
+    shrink = 1 / (singular**2 + variance)
+    # The symmetric square root gives the same draws however the SVD resolves ties and signs.
+    noise = np.sqrt(variance * shrink) * (normal @ rotation.T)
+    return (singular * projection * shrink + noise) @ rotation
+
+
 def _sigma_density(
-    target: Target, form: Conjugate, outer: np.ndarray
+    target: Target, form: Conjugate, system: LinearSystem, outer: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return the joint log density of the data and log sigma, one row for each outer value."""
-    system = form.system(outer)
     singular, _, projection = system.decomposed
     spare = form.rows - singular.shape[1]
     constant = system.log_jacobian[:, None] - form.rows / 2 * np.log(2 * np.pi)
@@ -84,10 +104,10 @@ def _centres(edges: np.ndarray) -> np.ndarray:
     return (edges[:, 1:] + edges[:, :-1]) / 2
 
 
-def _grid(
+def _edges(
     density: Callable[[np.ndarray], np.ndarray], bounds: np.ndarray, cells: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Zoom each row of `bounds` in on its density; return cell edges and each cell's log mass."""
+) -> np.ndarray:
+    """Zoom each row of `bounds` in on its density, and return the edges of so many cells."""
     each = np.arange(len(bounds))
     for _ in range(20):
         edges = np.linspace(bounds[:, 0], bounds[:, 1], _COARSE + 1, axis=1)
@@ -98,9 +118,7 @@ def _grid(
         bounds = np.column_stack([edges[each, first], edges[each, last]])
         if (last - first).min() >= _COARSE // 2:
             break
-    edges = np.linspace(bounds[:, 0], bounds[:, 1], cells + 1, axis=1)
-    with np.errstate(divide="ignore"):
-        return edges, density(_centres(edges)) + np.log(np.diff(edges))
+    return np.linspace(bounds[:, 0], bounds[:, 1], cells + 1, axis=1)
 
 
 def _draw(

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from cachetools import LRUCache, cached
 from pytensor.graph.replace import graph_replace
 
-from bayesda.graph.blocks import showing_progress
+from bayesda.graph.blocks import working
 from bayesda.graph.target import Target, structure_key
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.peaks import find_peaks, rescale, starting_points
@@ -21,6 +21,7 @@ _MOST_DENSE = 40  # Measuring a full curvature takes size² evaluations.
 _TARGET_ACCEPT = (0.85, 0.97)
 
 
+@working("Running NUTS")
 def sample_nuts(
     target: Target, draws: int, chains: int, rng: np.random.Generator, guide: Draws | None = None
 ) -> Draws:
@@ -58,7 +59,7 @@ def sample_nuts(
             seed=int(rng.integers(2**31)),
             target_accept=target_accept,
             adaptation="low_rank" if target.size > _MOST_DENSE else "diag",
-            progress_bar=showing_progress(),
+            progress_bar=False,
             save_warmup=False,
         )
         points = trace["posterior"]["whitened"].to_numpy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesda.errors import BayesdaError
+from bayesda.graph.blocks import working
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
 from bayesda.inference.exact import sample_exact
@@ -14,9 +15,11 @@ from bayesda.inference.population import sample_population
 
 SAMPLERS = ("auto", "exact", "population", "nuts")
 MOST_POPULATION = 32
-"""Beyond this many parameters, independent proposals are accepted too rarely to beat NUTS."""
+"""Beyond this many parameters, independent proposals are accepted too rarely."""
+_MOST_NUTS = 1000  # Its coordinates take a square matrix.
 
 
+@working("Sampling")
 def sample(
     target: Target, sampler: str, draws: int, chains: int, rng: np.random.Generator
 ) -> Draws:
@@ -33,14 +36,17 @@ def sample(
             "power law on the log scale or a Box-Cox regression, with noise='normal', default "
             "priors and no error bars. Use sampler='auto'."
         )
-    if target.problem.is_wide and sampler in ("auto", "brief"):
-        return sample_hamiltonian(target, draws, chains, rng, 3 if sampler == "auto" else 1)
-    if sampler == "nuts" or (sampler != "population" and target.size > MOST_POPULATION):
+    is_large = target.size > MOST_POPULATION and sampler != "population"
+    is_wide = target.problem.is_wide or (is_large and "miss_0" in target.graph.outputs)
+    if sampler == "nuts" or (is_large and not is_wide):
         return sample_nuts(target, draws, chains, rng)
-    if sampler == "brief":
-        return sample_population(target, draws, chains, rng, attempts=2)
-    first = sample_population(target, draws, chains, rng)
-    if first.converged or sampler == "population":
+    if is_wide and sampler != "population":
+        first = sample_hamiltonian(target, draws, chains, rng, brief=sampler == "brief")
+    elif sampler == "brief":
+        first = sample_population(target, draws, chains, rng, attempts=2)
+    else:
+        first = sample_population(target, draws, chains, rng)
+    if first.converged or sampler != "auto" or target.problem.is_wide or target.size > _MOST_NUTS:
         return first
     second = sample_nuts(target, draws, chains, rng, guide=first)
     if second.converged:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import Arrays
+from bayesda.graph.blocks import working
 from bayesda.graph.problem import Problem
 from bayesda.reading.read import read
 
@@ -75,6 +76,7 @@ class ModelSpec(ABC):
         Returns the specification with those choices written in, the rows to use, and notes.
         """
 
+    @working("Examining the data")
     def prepare(self, data: Any) -> Problem:
         """Bind the model to a table, or to any source that `read` takes."""
         spec, table, notes = self.settle(read(data))

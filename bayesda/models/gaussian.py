@@ -113,7 +113,7 @@ class _Grouped(_Linear):
     ``n / (1 + n ratio²)``.
     """
 
-    outer_range = (-30.0, 25.0)
+    outer_range, design_varies = (-30.0, 25.0), True
 
     def __init__(self, blocks: list[Block], response: _Response, pooled: Pooled) -> None:
         super().__init__(blocks, response)

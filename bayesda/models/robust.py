@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, stdtr
 
-from bayesda.graph.arrays import thinned
+from bayesda.graph.arrays import group_sums, thinned
 from bayesda.models.noise import BLUNDER_SCALE, NOISE_FLOOR
 
 _DEGREES = (2.0, 4.0, 10.0)
@@ -21,9 +21,7 @@ _SHORT, _LONE_CHANCE = 200, 0.01
 
 def group_means(values: np.ndarray, index: np.ndarray, groups: int) -> np.ndarray:
     """Return each group's mean of a vector, or of each column of a matrix; zero if it is empty."""
-    if values.ndim == 2:
-        return np.column_stack([group_means(column, index, groups) for column in values.T])
-    return np.bincount(index, values, groups) / np.maximum(np.bincount(index, None, groups), 1)
+    return (group_sums(values, index, groups).T / np.bincount(index, None, groups).clip(1)).T
 
 
 def robust_fit(

@@ -15,7 +15,7 @@ from bayesda.models.scatter import Scatter
 from bayesda.models.starts import extremes_first
 
 _RACE_ROWS, _POLISH_ROWS, _FINAL_ROWS = 100, 2000, 20_000
-_MOST_MODES = 5
+_MOST_MODES, _MOST_RACED, _ROWS_AN_EFFECT = 5, 20, 5
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,17 @@ class _Search:
         self.problem, self.target, self.rng = problem, Target(problem), np.random.default_rng(0)
         self.parts, self.scatter = [mean, *effects, scatter], scatter
         self.order = extremes_first(np.column_stack([mean.centred, problem.rows["y"]]), self.rng)
-        self.few = max(_RACE_ROWS, 6 * min(self.target.size, MOST_ELEMENTS))
-        slow = [name for part in self.parts for name in part.slow]
-        self.sprint = Optimiser(self.target, self.order[: self.few], held=slow)
-        self.runner = Optimiser(self.target, self.order[: self.few])
+        slow, graph = [name for part in self.parts for name in part.slow], self.target.graph
+        # Many groups' effects stay at their rough estimates until the race is over.
+        many = [name for effect in effects for name in effect.many]
+        pooled = sum(graph.slices[name].stop - graph.slices[name].start for name in many)
+        many, pooled = (many, pooled) if pooled > _MOST_RACED else ([], 0)
+        self.few = max(_RACE_ROWS, 6 * min(graph.size - pooled, MOST_ELEMENTS))
+        # Effects that can fit most rows exactly make a false peak of narrow noise and heavy tails.
+        is_crowded = _ROWS_AN_EFFECT * len(problem.coords.get("group", ())) > len(self.order)
+        self.held = list(scatter.start(problem.inputs, problem.rows)) if is_crowded else []
+        self.sprint = Optimiser(self.target, self.order[: self.few], [*slow, *many, *self.held])
+        self.runner = Optimiser(self.target, self.order[: self.few], [*many, *self.held])
 
     def variables(self, points: Points) -> Arrays:
         values = self.target.constrain(points.theta)[0]
@@ -104,7 +111,7 @@ class _Search:
     def polish(self, leaders: Points) -> Points:
         """Climb to the top, on more and more of the rows."""
         for rows, steps, tolerance in ((_POLISH_ROWS, 60, 0.05), (_FINAL_ROWS, 8, 0.005)):
-            optimiser = Optimiser(self.target, self.order[: max(rows, self.few)])
+            optimiser = Optimiser(self.target, self.order[: max(rows, self.few)], self.held)
             leaders = optimiser.ascend(leaders.theta, steps, tolerance)
             leaders = leaders.leaders(_MOST_MODES, HOPELESS * optimiser.weight)
             if rows >= len(self.order):

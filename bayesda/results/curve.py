@@ -93,7 +93,7 @@ def left_out_scores(fit: Posterior) -> np.ndarray:
     centre = target.unconstrain({name: fit.central[name] for name in fit.draws.values})[0]
     picture = Quadratic(target, centre, theta)
     point = target.constrain(centre[None])[0]
-    values = target.constrain(np.where(picture.is_noise, theta, centre))[0]
+    values = target.constrain(np.where(picture.is_noise & ~picture.is_scatter, theta, centre))[0]
     levels = (np.arange(_NODES)[:, None] + 0.5) / _NODES
     normal, heavy = special.ndtri(levels), special.stdtrit(2, levels)
 
@@ -102,7 +102,7 @@ def left_out_scores(fit: Posterior) -> np.ndarray:
         each = np.arange(count(rows))
         own = picture.outputs("claim_", point, rows)[0].argmax(axis=0)
         miss, slopes, trust = (array[..., own, each] for array in picture.linearise(rows))
-        white = slopes[~picture.is_noise].T @ picture.axes
+        white = picture.whitened(slopes, rows)
         variance = np.sum(white**2, axis=1)
         free = np.maximum(1 - variance * trust * target.condensed[1][block], 1e-10)
         expected = (miss + white @ (picture.slope @ picture.axes)) / free

@@ -16,6 +16,7 @@ from bayesda.models.base import ModelSpec
 from bayesda.results.fit import Fit
 
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
+_MOST_PARAMETERS = 5000  # Beyond this many, fewer draws are kept, to bound their memory.
 
 
 def fit(
@@ -40,7 +41,8 @@ def fit(
         ``"exact"``, ``"population"`` or ``"nuts"``. ``"auto"`` takes the first of those that
         applies and passes its diagnostics.
     draws, chains
-        The number of draws in each chain, and of chains.
+        The number of draws in each chain, and of chains. A model with over 5,000 parameters keeps
+        fewer, down to a quarter.
     random_seed
         Makes the result repeatable.
     progressbar
@@ -82,7 +84,9 @@ def fit_problem(
 ) -> Fit:
     """Fit a prepared problem without warning; `Fit.problems` holds what there is to say."""
     with working("Fitting"):
-        result = sample(Target(problem), sampler, draws, chains, rng)
+        target = Target(problem)
+        kept = int(np.ceil(draws * np.clip(_MOST_PARAMETERS / target.size, 0.25, 1)))
+        result = sample(target, sampler, kept, chains, rng)
     return Fit.from_draws(model or problem.spec, problem, result, int(rng.integers(2**31)))
 
 

@@ -19,6 +19,7 @@ import xarray as xr
 import bayesda
 from bayesda.data.storage import from_dataset, to_dataset
 from bayesda.errors import BayesdaError
+from bayesda.graph.blocks import working
 from bayesda.graph.problem import OBSERVED
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws
@@ -34,6 +35,7 @@ _BEFORE = {"independent": True, "group_exponents": False}
 _SAVED_CELLS = 2_000_000  # Larger draws-by-rows groups are recomputed from the draws and the seed.
 
 
+@working("Saving")
 def save(fit: Posterior, path: str | os.PathLike[str], tree: xr.DataTree | None) -> None:
     """Write a fit atomically, with its ``idata`` if that has been made."""
     tree = tree or trees.to_datatree(fit, _SAVED_CELLS)
@@ -77,6 +79,7 @@ def _sealed(content: bytes) -> bytes:
     return blank.replace(_UNSEALED, seal.encode(), 1)
 
 
+@working("Loading")
 def read(path: str | os.PathLike[str]) -> Posterior:
     """Read what `save` wrote, in this format or an earlier one."""
     path = Path(path).expanduser()

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.graph.arrays import count
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.regression import Regression
 from bayesda.results import prediction
@@ -73,6 +74,7 @@ def indented(frame: pd.DataFrame) -> str:
     return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
 
 
+@working("Summarising")
 def summarise(
     fit: Posterior,
     description: Description,

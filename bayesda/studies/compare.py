@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesda.errors import BayesdaError, check_choice
+from bayesda.graph.blocks import working
 from bayesda.models.specs.correlation import Correlation
 from bayesda.results import criteria, prediction
 from bayesda.results.fit import Fit
@@ -98,6 +99,7 @@ class Comparison:
         return preformatted(str(self))
 
 
+@working("Comparing")
 def compare(
     fits: Mapping[Any, Fit | Correlation | str | xr.DataTree],
     *,
@@ -150,6 +152,7 @@ def compare(
     return rank(ready, criterion, by=by)
 
 
+@working("Comparing")
 def rank(
     fits: Mapping[Any, Fit | xr.DataTree],
     criterion: str = "loo",

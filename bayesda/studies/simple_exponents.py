@@ -11,6 +11,7 @@ from scipy.special import gammaln, logsumexp
 
 from bayesda.data.dimension import as_fraction, format_power
 from bayesda.errors import BayesdaError
+from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.means.exponents import TermPrior
 from bayesda.models.means.power_terms import PowerTerms
@@ -127,6 +128,7 @@ def _candidates(draws: np.ndarray, fractions: _Fractions) -> np.ndarray:
     return chosen
 
 
+@working("Seeking simple exponents")
 def simple_exponents(
     fit: Fit, *, max_denominator: int = 5, prior_simple: float = 0.5
 ) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.data.table import Table
-from bayesda.graph.arrays import Arrays, Tensor
+from bayesda.graph.arrays import Arrays, Tensor, group_sums
 from bayesda.models.effects.groups import Groups, coordinates_of, pool, rough_fit
 from bayesda.models.noise import NOISE_FLOOR
 from bayesda.models.parts import Effect, Mean, Parameter, Scope
@@ -55,8 +55,8 @@ class GroupExponents(Effect):
         """Return the values within groups, and each group's Gram matrix and slopes of columns."""
         index, groups = self.groups.index[positions], len(self.groups.labels)
         within = self.groups.decorrelate(self.values[positions], positions)
-        sums = np.zeros((groups, within.shape[1], within.shape[1] + columns.shape[1]))
-        np.add.at(sums, index, within[:, :, None] * np.hstack([within, columns])[:, None])
+        both = np.hstack([within, columns])
+        sums = np.stack([group_sums(both * own[:, None], index, groups) for own in within.T], 1)
         gram, products = np.split(sums, [within.shape[1]], axis=2)
         gram[np.abs(gram) < 1e-12 * np.outer(*[self.values.std(axis=0)] * 2)] = 0
         return within, gram, np.linalg.pinv(gram, 1e-9, hermitian=True) @ products

@@ -179,8 +179,7 @@ def pool(name: str, scatter: Tensor, scope: Scope, index: Tensor, dims: tuple[st
     coordinates = pm.Normal(f"{name}_coordinates", 0, scatter / unit, shape=shape, dims=dims)
     effects = pm.Deterministic(f"{name}_effect", unit * coordinates, dims=dims)
     unseen = scatter * pm.Normal(f"new_{name}", 0, 1, shape=shape[1:], dims=dims[1:] or None)
-    is_new = index[:, None] >= shape[0] if len(dims) > 1 else index >= shape[0]
-    return pt.switch(is_new, unseen, effects[pt.minimum(index, shape[0] - 1)])
+    return pt.concatenate([effects, unseen[None]])[index]
 
 
 def coordinates_of(name: str, variables: Arrays, inputs: Arrays) -> Arrays:

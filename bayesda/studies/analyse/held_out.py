@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda.graph.arrays import spaced, thinned
+from bayesda.graph.blocks import working
 from bayesda.results.fit import Fit
 from bayesda.results.prediction import replicate
 from bayesda.studies.validate import deal_folds, held_out, scores
@@ -11,6 +12,7 @@ from bayesda.studies.validate import deal_folds, held_out, scores
 _DRAWS, _MOST_ROWS, _ENOUGH_ROWS, _FOLDS = 1000, 1000, 300, 5
 
 
+@working("Validating")
 def held_out_errors(fit: Fit) -> pd.Series:
     """Return the figures of `validate`, from the fit's own draws unless it has a curve."""
     rows = _refitted(fit) if getattr(fit.settled, "curve", False) else _reweighted(fit)

@@ -14,6 +14,7 @@ import pandas as pd
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import cut
+from bayesda.graph.blocks import working
 from bayesda.graph.target import Target
 from bayesda.models.effects.curve.effect import curve_axes
 from bayesda.models.specs.laws import AdditivePowerLaw, LawSpec, PowerLawMixture
@@ -81,6 +82,7 @@ def _best_formula(
     return {} if name == POWER_LAW else {name: models[name]}
 
 
+@working("Weighing shapes")
 def weigh(
     first: Fit, in_doubt: bool, rng: np.random.Generator, executor: Executor | None, **sampling: Any
 ) -> Weighed:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesda.graph.blocks import working
 from bayesda.results.prediction import rows_in_band
 from bayesda.results.summary import evidence, paragraphs
 from bayesda.studies.check.findings import Findings
@@ -96,6 +97,7 @@ def remedy(check: Findings, command_line: bool) -> str | None:
     return f"constants={constants!r}"
 
 
+@working("Writing the report")
 def report(check: Findings, command_line: bool, detailed: bool) -> str:
     """Return the finding, what is missing, and the figures behind the verdict."""
     sections = [[finding(check)]]
