@@ -198,6 +198,10 @@ class Target:
         height = max(_TILE_CELLS // max(width, self.size), 1)
         return [(d, r) for r in slices(rows, width) for d in slices(draws, height)]
 
+    def row_blocks(self, rows: Arrays, step: int) -> list[slice]:
+        """Cut rows into blocks of `step`, or more where each block's draws cost much to prepare."""
+        return slices(count(rows), max(step, self.size // 4, 1))
+
     def _each(self, kind: str, names: Sequence[str], values: Arrays) -> Arrays:
         results = self.evaluate([(kind, name) for name in names], values)
         return {
@@ -267,15 +271,21 @@ class Target:
 
     def log_density(self, theta: np.ndarray) -> np.ndarray:
         """Return the log posterior density of `theta`, up to the evidence."""
-        values, total = self.constrain(theta)
-        rows, weights = self.condensed
+        values, jacobian = self.constrain(theta)
+        with np.errstate(invalid="ignore"):
+            total = jacobian + self.log_joint(values)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def log_joint(self, values: Arrays) -> np.ndarray:
+        """Return the log prior plus the log likelihood of some draws."""
+        total, (rows, weights) = np.zeros(count(values)), self.condensed
 
         def add_up(tile: tuple[slice, slice]) -> np.ndarray:
             terms = self.evaluate(self.graph.likelihoods, cut(values, tile[0]), cut(rows, tile[1]))
             with np.errstate(all="ignore"):
                 return np.sum([term @ weights[tile[1]] for term in terms], axis=0)
 
-        tiles = self.tiles(len(theta), count(rows))
+        tiles = self.tiles(len(total), count(rows))
         with np.errstate(all="ignore"):
             for (draws, _), part in zip(tiles, run_blocks(add_up, tiles), strict=True):
                 total[draws] += part

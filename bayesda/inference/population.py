@@ -17,6 +17,7 @@ from scipy.special import logsumexp, softmax
 from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
+from bayesda.inference.moving import efficiency
 from bayesda.inference.peaks import find_peaks, starting_points
 from bayesda.inference.proposal import Proposal, fit_proposal
 
@@ -103,7 +104,7 @@ class _Sampler:
         """Take an importance sample from the proposal, and note its efficiency."""
         self.sample = self.evaluate(self.proposal.sample(count, self.rng))
         self.log_weights = self.sample.heights - self.proposal.log_density(self.sample.points)
-        self.efficiency = _efficiency(self.log_weights)
+        self.efficiency = efficiency(self.log_weights)
 
     def recruit(self, population: _Particles, coolness: float) -> _Particles:
         """Renew part of a population from the last sample, favouring what the proposal misses."""
@@ -173,12 +174,6 @@ class _Sampler:
 
 def _log_volume(points: np.ndarray) -> float:
     return np.linalg.slogdet(np.atleast_2d(np.cov(points.T)))[1] / 2
-
-
-def _efficiency(log_weights: np.ndarray) -> float:
-    if not np.isfinite(log_weights).any():
-        return 1 / len(log_weights)
-    return float(1 / (len(log_weights) * (softmax(log_weights) ** 2).sum()))
 
 
 def _metropolis(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

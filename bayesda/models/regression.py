@@ -200,10 +200,15 @@ class Regression(Problem):
             )
         return known[spec]
 
-    def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        values = dict(self.whole.modes.variables)
+    def free_values(self, variables: Arrays) -> Arrays:
+        """Add this problem's free variables to those that a like one reports."""
+        values = dict(variables)
         for part in self.parts:
             values |= part.free_values(values, self.inputs)
+        return values
+
+    def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
+        values = self.free_values(self.whole.modes.variables)
         return [cut(values, np.array(i)) for i in range(count(values))]
 
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,36 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
-from scipy.special import logsumexp
 
 from bayesda.errors import BayesdaError, warn
-from bayesda.graph.arrays import Arrays, count, cut, spaced
+from bayesda.graph.arrays import Arrays, count, cut, group_sums, spaced
 from bayesda.graph.blocks import run_blocks, slices
-from bayesda.graph.target import Target
-from bayesda.inference.draws import Draws
-from bayesda.inference.sampling import sample
 from bayesda.models.effects.curve.effect import CurvedRegression
-from bayesda.models.effects.groups import NEW_GROUP
+from bayesda.models.regression import Regression
+from bayesda.results import leaving_out
 from bayesda.results.curve import left_out_scores
 from bayesda.results.posterior import Posterior
 from bayesda.results.prediction import affordable
 
 _BLOCK_CELLS = 2**19
-_MOST_CELLS = 200_000_000
+_MOST_CELLS, _BRIEF_CELLS = 200_000_000, 2_000_000
 # Smoothing cannot matter to a row whose largest weight is under this many times the mean weight.
 _FLAT = 4.0
 _ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
 # A user's own draws may come from a model with more in it, which a refit would leave out.
-_MOST_REFITS = {"exact": 100, "population": 8, "external": 0}
-_MOST_GROUPS = 200
-_FEW_DRAWS = 100
+_MOST_QUICK_REFITS, _MOST_REFITS = 100, {"exact": 8, "population": 8, "external": 0}
+_MOVED_ROWS, _HASTE = 24_000, 8  # The rows that the draws are moved for, times all the rows.
+_SMALL_GROUP, _MOST_GROUPS, _GOOD_GROUP_K = 8, 200, 0.6
 
 
 @dataclass(kw_only=True, repr=False)
@@ -44,21 +42,26 @@ class ELPDDataWAIC(ELPDData):
 
 
 def _by_blocks(
-    fit: Posterior, function: Callable[[np.ndarray], np.ndarray]
+    fit: Posterior,
+    function: Callable[..., np.ndarray],
+    cells: int = _MOST_CELLS,
+    rough: np.ndarray | None = None,
 ) -> tuple[list[np.ndarray], int]:
     """Apply a function to the log likelihood (rows by draws); also return the draws used.
 
-    The function returns two scores that are smooth from row to row, then any that are not.
+    The function returns two scores that are smooth from row to row, then any that are not. It is
+    also told which rows are `rough`, if any are.
     """
     target, rows = fit.target, fit.problem.scored_rows()
-    used = affordable(count(fit.draws.values), count(rows), _MOST_CELLS, least=500)
+    used = affordable(count(fit.draws.values), max(count(rows), 20 * target.size), cells, least=500)
     values = spaced(fit.draws.values, used)
 
     def apply(block: slice) -> np.ndarray:
+        told = {"rough": rough[block]} if rough is not None and rough.any() else {}
         with np.errstate(all="ignore"):
-            return function(target.pointwise(values, cut(rows, block)))
+            return function(target.pointwise(values, cut(rows, block)), **told)
 
-    terms = np.hstack(run_blocks(apply, slices(count(rows), max(_BLOCK_CELLS // used, 1))))
+    terms = np.hstack(run_blocks(apply, target.row_blocks(rows, _BLOCK_CELLS // used)))
     elpd, lppd, *others = (fit.problem.to_rows(term, smooth=i < 2) for i, term in enumerate(terms))
     return [elpd + fit.problem.unit_jacobian(), lppd + fit.problem.unit_jacobian(), *others], used
 
@@ -82,10 +85,6 @@ def _fields(
     }
 
 
-def _log_mean_exp(values: np.ndarray) -> np.ndarray:
-    return logsumexp(values, axis=-1) - np.log(values.shape[-1])
-
-
 def waic_terms(log_likelihood: np.ndarray) -> np.ndarray:
     """Return each row's WAIC elpd and log predictive density, from rows by draws."""
     top = log_likelihood.max(axis=1)
@@ -100,17 +99,19 @@ def waic(fit: Posterior) -> ELPDData:
     return ELPDDataWAIC(**fields, warning=bool((lppd - elpd).max() > 0.4))
 
 
-def _loo_terms(log_likelihood: np.ndarray, flat: float, r_eff: float) -> np.ndarray:
-    """Return each row's LOO elpd, log predictive density and Pareto k (0 where it is flat)."""
+def _loo_terms(
+    log_likelihood: np.ndarray, flat: float, r_eff: float, rough: Any = False
+) -> np.ndarray:
+    """Return each row's LOO elpd, log predictive density and Pareto k (0 if flat or `rough`)."""
     low = log_likelihood.min(axis=1)
     weights = np.exp(low[:, None] - log_likelihood)
     mean_weight = weights.mean(axis=1)
     elpd, k = low - np.log(mean_weight), np.zeros(len(low))
     lppd = low + np.log(np.reciprocal(weights, out=weights).mean(axis=1))
-    for i in np.flatnonzero(~(mean_weight * flat >= 1)):
+    for i in np.flatnonzero(~((mean_weight * flat >= 1) | rough & np.isfinite(lppd))):
         row = log_likelihood[i]
         if not np.isfinite(lppd[i]):
-            lppd[i] = _log_mean_exp(row)
+            lppd[i] = leaving_out.log_mean_exp(row)
         try:
             smoothed, k[i] = array_stats.psislw(row, r_eff=r_eff)
         except ValueError:  # The tail is all ties, or too short: nothing to smooth.
@@ -136,47 +137,71 @@ def from_log_likelihood(log_likelihood: np.ndarray, criterion: str, labels: Any)
     )
 
 
-def _without(fit: Posterior, rows: np.ndarray) -> Draws:
-    """Return draws from the posterior without some rows, under the same priors."""
-    keep = np.ones(len(fit.data), bool)
-    keep[rows] = False
-    rng = np.random.default_rng([fit.seed, int(rows[0])])
-    return sample(Target(fit.problem.take(keep)), "brief", 1000, 4, rng)
+def _is_quick(fit: Posterior) -> bool:
+    """Return whether a refit costs no more than reweighting would."""
+    return fit.sampler == "exact" and "group" not in fit.problem.coords
 
 
-def _left_out(fit: Posterior, row: int) -> float:
-    """Return a row's log density in SI under a refit without it."""
-    draws = _without(fit, np.array([row]))
-    (terms,) = fit.target.pointwise(draws.values, cut(fit.problem.rows, slice(row, row + 1)))
-    reached = np.sum(terms > terms.max() - 2)
-    if reached < _FEW_DRAWS and draws.sampler == fit.sampler == "population":
-        # Hardly a draw comes near the row, but its density is also a ratio of two evidences.
-        return cast(float, fit.draws.log_evidence) - cast(float, draws.log_evidence)
-    return float(_log_mean_exp(terms))
+def _may_reweight(fit: Posterior) -> bool:
+    is_whole = fit.problem.weight == 1 and not fit.draws.extended
+    return is_whole and isinstance(fit.problem, Regression) and not _is_quick(fit)
 
 
-def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
-    """Return PSIS-LOO, refitting without the rows for which importance sampling fails.
+def _in_small_groups(fit: Posterior) -> np.ndarray:
+    """Return whether each row has too few others beside it to fix its group's effects."""
+    coords, index = fit.problem.coords, fit.problem.rows.get("group_index")
+    if index is None or not _may_reweight(fit):
+        return np.zeros(len(fit.data), bool)
+    return np.bincount(index)[index] < _SMALL_GROUP * (1 + len(coords.get("group_axis", ())))
 
-    Without `refit` those rows keep their optimistic scores, and only `warning` says so.
+
+def _integrated_terms(fit: Posterior, rows: Arrays, whole: bool, cells: int) -> np.ndarray:
+    """Return `_loo_terms` with each group's own effects integrated out."""
+    most = min(count(fit.draws.values), 2000)
+    used = affordable(most, count(rows) * leaving_out.OFFERS, cells // 8, least=200)
+    terms = leaving_out.without_own_effects(fit, spaced(fit.draws.values, used), rows, whole)
+    blocks = slices(len(terms), _BLOCK_CELLS // used)
+    return np.hstack(run_blocks(lambda block: _loo_terms(terms[block], _FLAT, 0.6), blocks))
+
+
+def _importance_sampled(fit: Posterior, flat: float, cells: int) -> tuple[list[np.ndarray], int]:
+    """Return each row's LOO elpd, log predictive density and Pareto k, and the draws used."""
+    if isinstance(fit.problem, CurvedRegression):
+        (_, lppd), draws = _by_blocks(fit, waic_terms, cells)
+        return [left_out_scores(fit) + fit.problem.unit_jacobian(), lppd, 0 * lppd], draws
+    r_eff, small = 1.0 if fit.sampler == "exact" else 0.6, _in_small_groups(fit)
+    terms, draws = _by_blocks(fit, partial(_loo_terms, flat=flat, r_eff=r_eff), cells, small)
+    if small.any():
+        elpd, _, k = _integrated_terms(fit, cut(fit.problem.rows, small), False, cells)
+        terms[0][small], terms[2][small] = elpd + fit.problem.unit_jacobian()[small], k
+    return terms, draws
+
+
+def loo(fit: Posterior, *, refit: bool = True, brief: bool = False) -> ELPDData:
+    """Return PSIS-LOO, moving the draws or refitting where importance sampling fails.
+
+    Without `refit` those rows keep their optimistic scores, and only `warning` says so. `brief`
+    is for studies of many fits: it takes fewer draws, and only refits that are quick.
     """
-    problem = fit.problem
-    flat = 1.0 if refit and len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
-    r_eff = 1.0 if fit.sampler == "exact" else 0.6
-    if isinstance(problem, CurvedRegression):
-        (_, lppd), draws = _by_blocks(fit, waic_terms)
-        elpd, k = left_out_scores(fit) + problem.unit_jacobian(), np.zeros(len(lppd))
-    else:
-        (elpd, lppd, k), draws = _by_blocks(fit, lambda block: _loo_terms(block, flat, r_eff))
-    good_k = _good_k(draws)
+    problem, haste = fit.problem, _HASTE if brief else 1
+    flat = 1.0 if refit and not brief and len(fit.data) <= _ALWAYS_SMOOTHED else _FLAT
+    (elpd, lppd, k), draws = _importance_sampled(fit, flat, _BRIEF_CELLS if brief else _MOST_CELLS)
+    good_k, jacobian = _good_k(draws), problem.unit_jacobian()
     k[problem.fragile_rows()] = np.inf
     if problem.weight < 1 and (swaying := k > good_k).any():
         # Each row stands for all that share its error, which a refit without it would keep.
         elpd[swaying], k[swaying] = _by_blocks(fit, waic_terms)[0][0][swaying], 0
-    unsafe = np.argsort(-k)[: np.sum(k > good_k)]
-    for row in unsafe[: _MOST_REFITS.get(fit.sampler, 2) if fit.converged and refit else 0]:
-        elpd[row], k[row] = _left_out(fit, row) + problem.unit_jacobian()[row], 0
-    if len(left := np.flatnonzero(k > good_k)) and refit:
+
+    def unsafe(most: int) -> np.ndarray:
+        return np.argsort(-k)[: min(np.sum(k > good_k), most) if fit.converged and refit else 0]
+
+    for row in unsafe(_MOVED_ROWS // haste // len(k) if _may_reweight(fit) else 0):
+        if (moved := leaving_out.by_moving(fit, row[None])) is not None:
+            elpd[row], k[row] = moved + jacobian[row], 0
+    slow = 0 if brief else _MOST_REFITS.get(fit.sampler, 2)
+    for row in unsafe(_MOST_QUICK_REFITS if _is_quick(fit) else slow):
+        elpd[row], k[row] = leaving_out.by_refit(fit, row[None]) + jacobian[row], 0
+    if len(left := np.flatnonzero(k > good_k)) and refit and not brief:
         warn(
             f"LOO is unreliable at {fit.data.describe_rows(left)}, which sway the fit too much. "
             "Check those rows, or use a simpler model or Student-t noise."
@@ -192,7 +217,7 @@ def loo(fit: Posterior, *, refit: bool = True) -> ELPDData:
 
 
 def loo_by_group(fit: Posterior, column: str) -> ELPDData:
-    """Return each group's joint log predictive density under a fit to the other groups."""
+    """Return each group's joint log predictive density, given the other groups."""
     if fit.draws.extended:
         raise BayesdaError(
             "Leaving groups out takes refits, which would lack what you added to the model. Use "
@@ -200,47 +225,31 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
         )
     fit.data.require(column)
     index, labels = pd.factorize(fit.data.labels(column))
-    if not 1 < len(labels) <= _MOST_GROUPS:
+    is_pooled = getattr(fit.settled, "groups", ())[:1] == (column,)
+    may_reweight = _may_reweight(fit) and not isinstance(fit.problem, CurvedRegression)
+    if not (1 < len(labels) <= _MOST_GROUPS or (is_pooled and may_reweight)):
         raise BayesdaError(
             f"{column!r} has {len(labels)} distinct values, and leaving one group out takes 2 to "
             f"{_MOST_GROUPS}. Choose a column of labels, or use plain LOO."
         )
-    target, scores = fit.target, []
-    for group in range(len(labels)):
+    rows, draws = fit.problem.rows, count(fit.draws.values)
+    values = spaced(fit.draws.values, affordable(draws, len(index), _MOST_CELLS // 10, least=200))
+    joint = group_sums(fit.target.pointwise(values, rows), index, len(labels))
+    with np.errstate(all="ignore"):
+        elpd, lppd, k = _loo_terms(joint, _FLAT, 0.6)
+        if is_pooled and may_reweight:
+            elpd, _, k = _integrated_terms(fit, rows, True, _MOST_CELLS)
+    unsafe = np.argsort(-k)[: np.sum(k > _GOOD_GROUP_K) if may_reweight else None]
+    most = _MOST_GROUPS if len(labels) <= _MOST_GROUPS else _MOST_REFITS["exact"]
+    for group in unsafe[:most]:
         members = np.flatnonzero(index == group)
-        rows, refit = cut(fit.problem.rows, members), _without(fit, members)
-        values = refit.values
-        own = _log_mean_exp(target.pointwise(spaced(fit.draws.values, 1000), rows).sum(axis=0))
-        if getattr(fit.settled, "groups", ())[:1] == (column,):
-            joint = _over_new_group(
-                target, spaced(values, 200), rows, len(fit.problem.coords["group"])
-            )
-        elif fit.sampler == refit.sampler == "exact" and fit.problem.weight == 1:
-            # A ratio of evidences needs no lucky draw.
-            joint = np.array(
-                [cast(float, fit.draws.log_evidence) - cast(float, refit.log_evidence)]
-            )
-        else:
-            joint = target.pointwise(values, rows).sum(axis=0)
-        scores.append((_log_mean_exp(joint), own))
-    elpd, lppd = np.array(scores).T + np.bincount(index, fit.problem.unit_jacobian())
-    fields = _fields(elpd, lppd, count(fit.draws.values), list(labels), "group")
-    return ELPDDataLOOKFold(**fields, warning=False, n_folds=len(labels))
-
-
-def _over_new_group(target: Target, values: Arrays, rows: Arrays, unseen: int) -> np.ndarray:
-    """Return each draw's log likelihood of some rows, integrated over a new group's effect."""
-    rows = rows | {"group_index": np.full(count(rows), unseen)}
-    draws, nodes = count(values), 41
-    repeated = cut(values, np.repeat(np.arange(draws), nodes))
-    centre, reach = np.zeros(draws), np.full(draws, 40.0)
-    for _ in range(10):  # Zoom in on each draw's peak, which many rows can make very narrow.
-        grid = centre[:, None] + reach[:, None] * np.linspace(-1, 1, nodes)
-        heights = target.pointwise(repeated | {NEW_GROUP: grid.ravel()}, rows).sum(axis=0)
-        heights = heights.reshape(grid.shape) - (grid**2 + np.log(2 * np.pi)) / 2
-        step, matters = grid[:, 1] - grid[:, 0], heights >= heights.max(axis=1, keepdims=True) - 12
-        if matters.sum(axis=1).min() > nodes // 3:
-            break
-        low, high = np.where(matters, grid, np.inf).min(1), np.where(matters, grid, -np.inf).max(1)
-        centre, reach = (low + high) / 2, (high - low) / 2 + step
-    return logsumexp(heights, axis=1) + np.log(step)
+        moved = leaving_out.by_moving(fit, members) if may_reweight and not is_pooled else None
+        elpd[group] = leaving_out.by_refit(fit, members, is_pooled) if moved is None else moved
+    if len(left := unsafe[most:][k[unsafe[most:]] > _good_k(draws)]):
+        warn(
+            f"The scores of {len(left)} groups are too hopeful, because each sways the fit: "
+            f"{column} {labels[left[0]]!r}, for one. Check them, or use Student-t noise."
+        )
+    jacobian = np.bincount(index, fit.problem.unit_jacobian())
+    fields = _fields(elpd + jacobian, lppd + jacobian, draws, list(labels), "group")
+    return ELPDDataLOOKFold(**fields, warning=bool(len(left)), n_folds=len(labels))

@@ -12,7 +12,7 @@ import xarray as xr
 from bayesda.data.table import Table
 from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import Arrays, count, cut, spaced
-from bayesda.graph.blocks import run_blocks, slices
+from bayesda.graph.blocks import run_blocks
 from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
 from bayesda.inference.draws import MIN_ESS, Diagnostics, Draws, diagnose
@@ -104,7 +104,7 @@ class Posterior:
             outputs = self.target.outputs(values, cut(rows, block))
             return np.column_stack([outputs[name].mean(axis=0) for name in names])
 
-        return np.vstack(run_blocks(average, slices(count(rows), 256)))
+        return np.vstack(run_blocks(average, self.target.row_blocks(rows, 256)))
 
     @cached_property
     def fitted_rows(self) -> Arrays:

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from bayesda.data.units import Unit
 from bayesda.errors import check_choice, warn
 from bayesda.graph.arrays import Arrays, count, cut, spaced
-from bayesda.graph.blocks import run_blocks, slices, working
+from bayesda.graph.blocks import run_blocks, working
 from bayesda.graph.predictive import Chance
 from bayesda.graph.problem import OBSERVED, Problem
 from bayesda.graph.target import Target
@@ -91,7 +91,7 @@ def quantiles(
             lost = np.logical_or(lost, undefined).mean(axis=0)
             return np.column_stack([unit.from_si(levels), mean, lost])
 
-    blocks = run_blocks(summarise, slices(length, max(_BLOCK_CELLS // total, 1)))
+    blocks = run_blocks(summarise, first.target.row_blocks(parts[0][2], _BLOCK_CELLS // total))
     result = np.vstack([np.empty((0, len(probabilities) + 2)), *blocks])
     return result[:, :-2], result[:, -2], result[:, -1]
 
@@ -229,7 +229,7 @@ def replicate(
         made = fit.problem.predictive(target.outputs(values, cut(rows, block)), chance)
         return np.broadcast_to(made.draws, shape)
 
-    blocks = run_blocks(simulate, slices(count(rows), max(_BLOCK_CELLS // total, 1)))
+    blocks = run_blocks(simulate, target.row_blocks(rows, _BLOCK_CELLS // total))
     return np.hstack([np.empty((total, 0)), *blocks])
 
 

@@ -15,13 +15,16 @@ from bayesda.graph.blocks import working
 from bayesda.models import options
 from bayesda.models.means.exponents import WIDE
 from bayesda.models.means.power_terms import PowerTerms
+from bayesda.results import criteria
+from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
 from bayesda.results.law.offset import constraints, gaps_of
 from bayesda.results.law.terms import law_of, term_draws
 from bayesda.studies.check.variants import Variants
 from bayesda.studies.parallel import map_seeded
+from bayesda.studies.tightening import Loose
 
-_POINTS = 25
+_POINTS, _STRETCH = 25, 13
 _TIGHT = (1e-8, 1e-3)
 _WIDER = 2.0
 _CLEAR_NATS = 2.0
@@ -42,7 +45,8 @@ def sensitivity(
     """Fit a model along a path of soft constraints, from hard to free.
 
     At each point the gap in every dimension has the prior Normal(0, tolerance). The predictors,
-    rows and noise law are the same throughout, and so is the model's graph.
+    rows and noise law are the same throughout, and so is the model's graph. Where a fit is slow,
+    its draws are reweighted for the tighter tolerances, for as long as they serve.
 
     Parameters
     ----------
@@ -61,7 +65,7 @@ def sensitivity(
     random_seed
         Makes the result repeatable, with or without an executor.
     executor
-        Any ``concurrent.futures.Executor``, to fit the points side by side.
+        Any ``concurrent.futures.Executor``, to work on stretches of the path side by side.
 
     Returns
     -------
@@ -93,7 +97,9 @@ def sensitivity(
             )
         problem = variants.bind(constraint="soft")
         path = _default_path(variants, rng) if tolerances is None else _check_path(tolerances)
-        points = map_seeded(partial(_point, variants, tail), path, rng, executor)
+        stretches = np.array_split(path[::-1], -(-len(path) // _STRETCH))
+        found = map_seeded(partial(_follow, variants, tail), stretches, rng, executor)
+        points = [point for stretch in found for point in stretch][::-1]
 
     def stacked(name: str) -> np.ndarray:
         return np.array([point[name] for point in points])
@@ -141,11 +147,23 @@ def _default_path(variants: Variants, rng: np.random.Generator) -> list[float]:
     return np.geomspace(start, WIDE, _POINTS).tolist()
 
 
-def _point(
-    variants: Variants, tail: float, tolerance: float, rng: np.random.Generator
-) -> dict[str, Any]:
-    """Fit at one tolerance, and return only its summaries, which are cheap to send back."""
-    fit = variants.fit(variants.bind(constraint="soft", tolerance=tolerance), rng)
+def _follow(
+    variants: Variants, tail: float, tolerances: np.ndarray, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Summarise some falling tolerances. Each is fitted only if the last fit cannot serve."""
+    points, last = [], None
+    for tolerance in tolerances:
+        problem = variants.bind(constraint="soft", tolerance=float(tolerance))
+        fit = last.tightened(problem, rng) if last else None
+        if fit is None:
+            fit = variants.fit(problem, rng)
+            last = Loose(fit) if Loose.suits(fit) else None
+        points.append(_point(fit, tail))
+    return points
+
+
+def _point(fit: Fit, tail: float) -> dict[str, Any]:
+    """Return only a fit's summaries, which are cheap to send back."""
     named = fit.target.graph.model.named_vars_to_dims
     shown = [n for n in ("exponent", "slope", "dimension_gap", "sigma") if n in fit.variables]
     # Rows that share errors are less evidence of a tolerance.
@@ -155,7 +173,7 @@ def _point(
     )
     point: dict[str, Any] = {
         "dims": {name: tuple(named.get(name, ())) for name in shown},
-        "elpd_i": fit.loo().elpd_i.to_numpy(),
+        "elpd_i": criteria.loo(fit, brief=True).elpd_i.to_numpy(),
         "log_evidence": np.nan if evidence is None else evidence + jacobian,
         "converged": fit.converged,
     }

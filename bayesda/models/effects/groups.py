@@ -21,6 +21,8 @@ from bayesda.models.robust import group_means
 
 NEW_GROUP = "new_group"
 """The standardised effect of a group that the data do not hold. Only its prior informs it."""
+POOLS = ("group", "group_exponent")
+"""The stems of the variables that hold effects by the first grouping."""
 _MOST_SHOWN = 12
 
 
