@@ -21,7 +21,7 @@ class Moved(NamedTuple):
 
 
 class Mover:
-    """Affine maps of some draws, which give the `most` leading `features` of them any mean and covariance.
+    """Affine maps of some draws, which give a few `features` of them any mean and covariance.
 
     Everything else follows by its regression on the features, as it would in a normal posterior.
 
