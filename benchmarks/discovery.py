@@ -1,107 +1,60 @@
 """How often `discover` recovers a known law, how long it takes, and how often it is wrongly sure.
 
-The Feynman laws need BAYESDA_REFERENCE_DATA. Inputs are uniform over the stated ranges, and the
-noise is Gaussian, of a level times the response's RMS. Columns are renamed x0, x1, ..., so the
-search sees only numbers and units. A law is recovered if, with suitable coefficients, it equals
-the truth to ten digits at fresh points, and those coefficients lie in their 99% intervals or
-within 1% of their estimates.
+There are three sets of laws. The Feynman laws need BAYESDA_REFERENCE_DATA; their noise is Gaussian,
+of a level times the response's RMS. The other two are model-written lists of 50 well-known laws
+each, made without sight of the search; their noise is multiplicative, and their constants are
+hidden. The search was tuned on `tuning` and the Feynman laws, and never on `held_out`.
+
+Columns are renamed x0, x1, ..., so the search sees only numbers and units. A law is recovered if
+refitting its numbers makes it equal the truth beyond the data, and it is at most about twice as
+long. A Feynman law must also have no fitted exponent. The budget counts CPU seconds here.
 """
 
 import argparse
+import json
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import sympy
 from common import print_table, quiet, reference
+from scipy.optimize import least_squares
 from simulated import wave_speed
 
 import bayesda as bd
-from bayesda.formula.expression import Expression
+from bayesda.studies.discover import search
 
 KEYHOLE_NUMBER = "etaP / (Tl_minus_T0 * rho * cp * sqrt(alpha * Vs * r0^3))"
-# The Feynman laws that no choice of terms and factors can express (model-labelled).
-OUTSIDE = {"I.6.2b", "I.8.14", "I.9.18", "I.26.2", "II.11.28", "III.9.52"}
+FUNCTIONS = {"arcsin": sympy.asin, "cbrt": sympy.cbrt, "log10": lambda x: sympy.log(x, 10)}
 
-# name: (formula, response's unit, "variable low high unit; ..."). Variables missing from the
-# formula are irrelevant columns.
-OTHERS_INSIDE = {
-    "Ergun": (
-        "150*mu*v/d**2 + 1.75*rho*v**2/d",
-        "Pa/m",
-        "mu .001 .1 Pa*s; v .01 1 m/s; d .001 .01 m; rho 800 1200 kg/m^3",
-    ),
-    "Dittus-Boelter": (
-        "0.023*k/D*(rho*v*D/mu)**(4/5)*Pr**(2/5)",
-        "W/m^2/K",
-        "k .1 .7 W/m/K; D .01 .1 m; rho 800 1200 kg/m^3; v .5 5 m/s; mu .0005 .002 Pa*s; Pr 1 9 1",
-    ),
-    "Poiseuille": (
-        "pi*p*r**4/(8*mu*L)",
-        "m^3/s",
-        "p 100 900 Pa; r .001 .003 m; mu .001 .01 Pa*s; L 1 5 m; rho 800 1200 kg/m^3",
-    ),
-    "projectile": ("v**2*sin(2*a)/g", "m", "v 5 30 m/s; a .1 1.4 rad; g 2 20 m/s^2; m 1 5 kg"),
-    "fall": ("h + v*t - g*t**2/2", "m", "h 1 20 m; v 1 10 m/s; t .5 3 s; g 2 12 m/s^2"),
-    "orbit": ("p/(1 + e*cos(a))", "m", "p 1 9 m; e .1 .8 1; a -3 3 rad"),
-    "ring": ("k*z/(z**2 + R**2)**(3/2)", "V/m", "k 1 5 V*m; z .5 4 m; R 1 3 m"),
-    "charging": ("U*(1 - exp(-t/(R*C)))", "V", "U 1 9 V; t .5 5 s; R 1 3 ohm; C .5 2 farad"),
-    "coaxial": ("2*pi*e*L/log(b/a)", "farad", "e 1 5 farad/m; L 1 5 m; a 1 2 m; b 3 9 m"),
-    "impedance": (
-        "sqrt(R**2 + (w*L - 1/(w*C))**2)",
-        "ohm",
-        "R 1 3 ohm; w 1 3 1/s; L .5 2 H; C .2 1 farad",
-    ),
-    "van der Waals": (
-        "(p + a/V**2)*(V - b)",
-        "J",
-        "p 1 5 Pa; a 1 5 Pa*m^6; V 1 3 m^3; b .1 .6 m^3",
-    ),
-    "Michaelis-Menten": ("r*S/(K + S)", "mol/s", "r 1 5 mol/s; S .1 9 mol/m^3; K 1 3 mol/m^3"),
-    "radiation": (
-        "s*A*(T**4 - U**4)",
-        "W",
-        "s 1e-8 6e-8 W/m^2/K^4; A 1 3 m^2; T 300 600 K; U 250 400 K",
-    ),
-    "spring": ("-k*x - c*v", "N", "k 1 5 N/m; x -2 2 m; c 1 3 kg/s; v -2 2 m/s"),
-    "incline": ("g*(sin(a) - f*cos(a))", "m/s^2", "g 2 12 m/s^2; a .2 1.4 rad; f .1 .6 1"),
-    "damped": ("A*exp(-g*t)*cos(w*t)", "m", "A 1 3 m; g .1 .5 1/s; t .5 4 s; w 1 3 1/s"),
-    "logistic": ("K/(1 + (K/N - 1)*exp(-r*t))", "kg", "K 5 9 kg; N .5 2 kg; r .5 1 1/s; t .5 5 s"),
-    "buckling": ("pi**2*E*I/L**2", "N", "E 1e9 2e11 Pa; I 1e-8 1e-6 m^4; L 1 5 m; w 1 9 N/m"),
-}
-OTHERS_OUTSIDE = {
-    "Haaland": ("(1.8*log((e/3.7)**1.11 + 6.9/Re, 10))**-2", "1", "e 1e-4 .02 1; Re 4e3 1e6 1"),
-    "diffusion": (
-        "c*erfc(x/sqrt(4*D*t))",
-        "kg/m^3",
-        "c 1 5 kg/m^3; x .5 3 m; D 1 3 m^2/s; t 1 3 s",
-    ),
-    "Langevin": ("M*(1/tanh(E/U) - U/E)", "A/m", "M 1 5 A/m; E 1 5 J; U .5 2 J"),
-    "drum": ("A*besselj(0, k*r)", "m", "A 1 3 m; k 1 3 1/m; r .2 2 m"),
-    "finite depth": ("sqrt(g/k*tanh(k*h))", "m/s", "g 2 12 m/s^2; k .2 2 1/m; h .3 3 m"),
-    "pendulum": (
-        "4*sqrt(L/g)/sqrt(cos(a/2))/sqrt(2/(1 + cos(a/2)))",
-        "s",
-        "L 1 3 m; g 2 12 m/s^2; a .2 2.8 rad",
-    ),
-    "Schiller-Naumann": ("24/Re*(1 + 0.15*Re**0.687)", "1", "Re 1 800 1"),
-    "Hazen-Williams": ("0.849*u*r**0.63*S**0.54", "m/s", "u 1 5 m/s; r .1 2 1; S .001 .05 1"),
-    "stretched decay": ("A*exp(-(t/s)**0.7)", "V", "A 1 5 V; t .2 5 s; s 1 3 s"),
-    "odd decay": ("A*exp(-0.93*t/s)", "V", "A 1 5 V; t .2 5 s; s 1 3 s"),
-    "Otto": ("1 - r**(1 - g)", "1", "r 4 14 1; g 1.2 1.67 1"),
-    "Morse": ("D*(1 - exp(-(r - q)/a))**2", "J", "D 1 5 J; r 1 5 m; q 1 2 m; a 1 2 m"),
-    "Carreau": ("m*(1 + (l*s)**2)**-0.29", "Pa*s", "m 1 5 Pa*s; l .5 3 s; s .1 9 1/s"),
-    "crank": ("r*cos(a) + sqrt(l**2 - r**2*sin(a)**2)", "m", "r 1 2 m; l 2.5 5 m; a .1 6 rad"),
-}
+
+class Variable(NamedTuple):
+    unit: str
+    low: float
+    high: float
+    log: bool = False
+
+    def draw(self, shares):
+        if self.log:
+            return self.low * (self.high / self.low) ** shares
+        return self.low + (self.high - self.low) * shares
 
 
 class Case(NamedTuple):
     name: str
-    formula: str
+    truth: sympy.Expr
     unit: str
-    variables: list[tuple[str, float, float, str]]
-    outside: bool
+    variables: dict[str, Variable]
+    feynman: bool = False
+
+
+def renamed(name, formula, unit, variables, constants):
+    symbols = {old: sympy.Symbol(f"x{i}") for i, old in enumerate(variables)}
+    values = {key: sympy.Float(constant["value"]) for key, constant in constants.items()}
+    truth = sympy.sympify(formula, FUNCTIONS | symbols | values)
+    return Case(name, truth, unit, {symbols[old].name: v for old, v in variables.items()})
 
 
 def feynman():
@@ -118,98 +71,126 @@ def feynman():
     cases = []
     for _, row in pd.read_csv(path).dropna(subset="Formula").iterrows():
         cells = [[row[f"v{i}_{part}"] for part in ("name", "low", "high")] for i in range(1, 11)]
-        variables = [(*cell, unit(cell[0])) for cell in cells if isinstance(cell[0], str)]
-        formula = row.Formula.replace("arcsin", "asin")
-        cases.append(
-            Case(row.Filename, formula, unit(row.Output), variables, row.Filename in OUTSIDE)
-        )
+        variables = {n: Variable(unit(n), *ends) for n, *ends in cells if isinstance(n, str)}
+        case = renamed(row.Filename, row.Formula, unit(row.Output), variables, {})
+        cases.append(case._replace(feynman=True))
     return cases
 
 
-def others():
+def listed(name):
     cases = []
-    for name, (formula, unit, text) in (OTHERS_INSIDE | OTHERS_OUTSIDE).items():
-        variables = [(v, float(a), float(b), u) for v, a, b, u in map(str.split, text.split(";"))]
-        cases.append(Case(name, formula, unit, variables, name in OTHERS_OUTSIDE))
+    for law in json.loads(Path(__file__).with_name(f"laws_{name}.json").read_text()):
+        variables = {key: Variable(**variable) for key, variable in law["variables"].items()}
+        unit = law["response"]["unit"]
+        cases.append(renamed(law["name"], law["formula"], unit, variables, law["constants"]))
     return cases
 
 
-def simulate(case, rows, rng):
-    """Return the inputs, renamed, and the noise-free response."""
-    symbols = {name: sympy.Symbol(name) for name, *_ in case.variables}
-    truth = sympy.lambdify(list(symbols.values()), sympy.sympify(case.formula, symbols), "scipy")
-    inputs = {f"x{i}": rng.uniform(v[1], v[2], rows) for i, v in enumerate(case.variables)}
-    return inputs, truth(*inputs.values())
+def evaluator(expression, names):
+    return sympy.lambdify(list(map(sympy.Symbol, names)), expression, "scipy")
 
 
-def true_coefficients(model, inputs, y):
-    """The coefficients with which a pinned model equals the truth, or None if there are none."""
-    inputs = inputs | {f"|{name}|": np.abs(values) for name, values in inputs.items()}
-
-    def factor(text):
-        return Expression(text or "1").evaluate_plain(inputs)
-
-    m, signs = model.power, model.signs or [1] * model.terms
-    terms = [
-        sign * factor(text) * np.prod([inputs[x] ** (m * b) for x, b in pins.items()], axis=0)
-        for sign, text, pins in zip(signs, model.factors or [None] * 4, model.fixed, strict=False)
-    ]
-    shares = np.transpose(terms / (y / factor(model.multiplier)) ** m)
-    if not np.isfinite(shares).all():
-        return None
-    size = np.abs(shares).max(axis=0)
-    solution = np.linalg.lstsq(shares / size, np.ones(len(y)))[0]
-    if np.median(np.abs(shares / size @ solution - 1)) > 1e-10 or solution.min() < 1e-7:
-        return None
-    return (solution / size) ** (1 / m)
+def simulate(case, rows, rng, beyond=0.0):
+    """Return the inputs and the noise-free response."""
+    inputs = {x: v.draw(rng.uniform(0, 1 + beyond, rows)) for x, v in case.variables.items()}
+    return inputs, evaluator(case.truth, inputs)(*inputs.values())
 
 
-def trial(case, noise, rows, seed, sample):
-    rng = np.random.default_rng([seed, *case.name.encode()])
-    inputs, y = simulate(case, rows, rng)
-    data = {f"{x} [{v[3]}]": inputs[x] for x, v in zip(inputs, case.variables, strict=True)}
-    data[f"y [{case.unit}]"] = y + noise * np.sqrt(np.mean(y**2)) * rng.standard_normal(rows)
-    wall, cpu = time.perf_counter(), time.process_time()
-    found = bd.discover(data, "y", list(inputs), random_seed=rng)
-    search = time.process_time() - cpu
-    estimate, lower, upper = found.coefficients[["coefficient", "lower", "upper"]].T.to_numpy()
-    if sample and found.exact:
-        draws = np.abs(found.best.variables["coefficient"]).reshape(-1, found.model.terms)
-        lower, estimate, upper = np.quantile(draws, [0.005, 0.5, 0.995], axis=0)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+def with_unknowns(expression, numbers, exponents):
+    """Put a symbol for each number, and list its value in `numbers`."""
+    if expression.is_number:
+        numbers[name := f"n{len(numbers)}"] = float(expression)
+        return sympy.Symbol(name)
+    base, power = expression.as_base_exp()
+    if expression.is_Pow and power.is_number and not (exponents and power.is_Float):
+        return with_unknowns(base, numbers, exponents) ** power
+    parts = [with_unknowns(part, numbers, exponents) for part in expression.args]
+    return expression.func(*parts) if parts else expression
 
-    inputs, y = simulate(case, 200, rng)
-    true = true_coefficients(found.model, inputs, y) if found.laws["simple"][0] else None
-    recovered = true is not None and all(
-        ((lower <= true) & (true <= upper)) | (np.abs(estimate / true - 1) <= 0.01)
+
+def length(expression):
+    """Count the columns and functions as they are written."""
+    return sum(
+        node.is_Symbol or (node.is_Function and not node.is_number)
+        for node in sympy.preorder_traversal(expression)
     )
-    return {
-        "law": case.name,
-        "outside": case.outside,
-        "recovered": recovered,
-        "wrongly sure": found.exact and true is None,
-        "verdict": found.verdict,
-        "search": search,
-        "cpu": cpu,
-        "wall": wall,
-        "text": found.laws["text"][0],
-    }
+
+
+@np.errstate(all="ignore")
+def is_truth(expression, case, rng):
+    """Whether some values of a formula's numbers make it the truth, a fifth beyond the data too."""
+    if case.feynman and any(node.exp.is_Float for node in expression.atoms(sympy.Pow)):
+        return False
+    if length(expression) > 2 * length(case.truth) + 1:
+        return False
+    numbers = {}
+    general = with_unknowns(sympy.Float(1) * expression, numbers, not case.feynman)
+    formula = evaluator(general, [*case.variables, *numbers])
+    start = np.array(list(numbers.values()))
+
+    def misses(factors, inputs, y):
+        miss = (formula(*inputs.values(), *(start * factors)) - y) / (abs(y) + 0.01 * np.nanstd(y))
+        return np.nan_to_num(miss[np.isfinite(y)], nan=1e3).clip(-1e3, 1e3)
+
+    tolerances = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
+    inside = simulate(case, 200, rng)
+    fit = least_squares(misses, np.ones(len(start)), args=inside, max_nfev=200, **tolerances)
+    return np.quantile(abs(misses(fit.x, *simulate(case, 200, rng, 0.2))), 0.9) < 1e-7
+
+
+def with_bayesda(case, inputs, y, rng, options):
+    data = {f"{x} [{v.unit or 1}]": inputs[x] for x, v in case.variables.items()}
+    found = bd.discover(data | {f"y [{case.unit or 1}]": y}, "y", list(inputs), random_seed=rng)
+    return [found.laws["expression"][0]], found.verdict
+
+
+def with_operon(case, inputs, y, rng, options):
+    """Its whole front of formulas, any of which may count. It is blind to units."""
+    from pyoperon.sklearn import SymbolicRegressor
+
+    sizes = {x: np.abs(values).mean() for x, values in inputs.items()}
+    model = SymbolicRegressor(
+        allowed_symbols="add,sub,mul,div,pow,exp,log,sin,cos,tanh,sqrt,square,constant,variable",
+        objectives=["r2", "length"],
+        max_length=25,
+        optimizer_iterations=5,
+        generations=10**6,
+        max_evaluations=options.operon,
+        n_threads=1,
+        random_state=int(rng.integers(2**31)),
+    )
+    model.fit(np.column_stack([inputs[x] / sizes[x] for x in inputs]), y / np.abs(y).mean())
+    columns = {f"X{i + 1}": sympy.Symbol(x) / sizes[x] for i, x in enumerate(inputs)}
+    texts = [model.get_model_string(entry["tree"], 12) for entry in model.pareto_front_]
+    return (np.abs(y).mean() * sympy.sympify(text, columns) for text in texts), ""
+
+
+def trial(case, noise, rows, options):
+    rng = np.random.default_rng([options.seed, *case.name.encode()])
+    inputs, y = simulate(case, rows, rng)
+    y = y + noise * (np.sqrt(np.mean(y**2)) if case.feynman else y) * rng.standard_normal(rows)
+    cpu = time.process_time()
+    laws, verdict = (with_operon if options.operon else with_bayesda)(case, inputs, y, rng, options)
+    cpu = time.process_time() - cpu
+    recovered = any(is_truth(law, case, rng) for law in laws)
+    if options.verbose:
+        law = "" if options.operon or recovered else str(sympy.N(laws[0], 3))
+        outcome = "found" if recovered else "MISSED"
+        print(f"    {case.name:.30}: {outcome}, {verdict}, {cpu:.1f} s {law:.150}", flush=True)
+    return {"recovered": recovered, "exact": verdict == "exact", "cpu": cpu}
 
 
 def summary(label, cases, noise, rows, options):
-    results = pd.DataFrame([trial(case, noise, rows, options.seed, options.fit) for case in cases])
-    if options.verbose:
-        for r in results[~results["recovered"] | (results["cpu"] > 8)].itertuples():
-            print(f"    {r.law}: {r.verdict}, {r.cpu:.1f} s, {r.text:.120}")
-    sure, outside = results["wrongly sure"], results["outside"]
+    results = pd.DataFrame([trial(case, noise, rows, options) for case in cases])
+    recovered, exact, cpu = results["recovered"], results["exact"], results["cpu"]
     return [
         label,
         rows,
         f"{noise:.1%}",
-        f"{results['recovered'].sum()} of {len(cases)}",
-        f"{sure[~outside].sum()} of {(~outside).sum()}",
-        f"{sure[outside].sum()} of {outside.sum()}",
-        *(f"{results[t].median():.2f}, {results[t].max():.1f}" for t in ("search", "cpu", "wall")),
+        f"{recovered.sum()} of {len(cases)}",
+        (exact & recovered).sum(),
+        (exact & ~recovered).sum(),
+        f"{cpu.median():.1f}, {cpu.mean():.1f}, {cpu.max():.1f}",
     ]
 
 
@@ -234,30 +215,26 @@ def applications():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--noise", type=float, nargs="+", default=[0.001, 0.01, 0.1])
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100])
-    parser.add_argument("--laws", nargs="+", help="names of laws, or Feynman, or other")
+    parser.add_argument("sets", nargs="+", choices=["feynman", "tuning", "held_out", "real"])
+    parser.add_argument("--noise", type=float, nargs="+", default=[0.01])
+    parser.add_argument("--rows", type=int, nargs="+", default=[500])
+    parser.add_argument("--laws", nargs="+", default=[""], help="how their names begin")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--fit", action="store_true", help="sample each exact law, and time that too"
-    )
-    parser.add_argument("--verbose", action="store_true", help="list the laws missed")
+    parser.add_argument("--operon", type=int, help="run pyoperon, with this many evaluations")
+    parser.add_argument("--verbose", action="store_true", help="list every law")
     options = parser.parse_args()
     quiet()
-    print_table(["Data", "Result"], applications())  # This warms the process up, too.
-
-    sets = {"Feynman": feynman(), "other": others()}
-    if options.laws:
-        sets = {
-            label: [case for case in cases if {label, case.name} & set(options.laws)]
-            for label, cases in sets.items()
-        }
-    header = ["Laws", "Rows", "Noise", "Recovered", "Wrongly exact, in family", "Outside it"]
-    header += [f"{part} s (median, max)" for part in ("Search CPU", "Total CPU", "Total wall")]
+    search.clock = time.process_time
+    if "real" in options.sets:
+        options.sets.remove("real")
+        print_table(["Data", "Result"], applications())
+    sets = {label: feynman() if label == "feynman" else listed(label) for label in options.sets}
+    chosen = tuple(options.laws)
+    header = ["Laws", "Rows", "Noise", "Recovered", "Rightly exact", "Wrongly exact"]
     print_table(
-        header,
+        [*header, "CPU s: median, mean, most"],
         (
-            summary(label, cases, noise, rows, options)
+            summary(label, [c for c in cases if c.name.startswith(chosen)], noise, rows, options)
             for label, cases in sets.items()
             for rows in options.rows
             for noise in options.noise

@@ -31,6 +31,7 @@ def _analyse(table: Table, arguments: Namespace) -> Report:
         hypothesis=arguments.hypothesis,
         constraint=arguments.constraint,
         max_terms=arguments.max_terms,
+        budget=arguments.budget,
         **sampling(arguments),
     )
     title = f"A simple law for {arguments.response}"

@@ -263,8 +263,9 @@ def _distribution(parser: ArgumentParser) -> None:
 
 def _discover(parser: ArgumentParser) -> None:
     add = _variables(parser)
-    add.one("--constraint", ("hard", "free"), "free lets coefficients have units", default="hard")
-    add.one("--max-terms", "N", "the most terms in a law", type=values.count, default=4)
+    add.one("--constraint", ("auto", "hard", "free"), "hard: no units in constants", default="auto")
+    add.one("--max-terms", "N", "the most terms in a sum", type=values.count, default=4)
+    add.one("--budget", "SECONDS", "the longest search", type=values.number, default=20)
     add.one("--hypothesis", "EXPRESSION", "a published group or law to test as well")
     _analysis(parser)
 

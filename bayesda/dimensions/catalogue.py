@@ -98,6 +98,18 @@ _CONSTANTS = [
     ("standard atmosphere", "p_atm", "Pa", 1, "atm"),
 ]
 
+# Combinations that stand in laws: name, name in scipy.constants.physical_constants, SI unit
+_COMBINED = [
+    ("h", "Planck constant", "J s"),
+    ("(h c / k)", "second radiation constant", "m K"),
+    ("(2 h c^2)", "first radiation constant for spectral radiance", "W m^2"),
+    ("(2 pi h c^2)", "first radiation constant", "W m^2"),
+    ("(h / k)", "hertz-kelvin relationship", "K s"),
+    ("(k / e)", "Boltzmann constant in eV/K", "V/K"),
+    ("Faraday constant", "Faraday constant", "A s/mol"),
+    ("Wien's constant", "Wien wavelength displacement law constant", "m K"),
+]
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -140,3 +152,25 @@ def catalogue() -> tuple[Quantity, ...]:
         Quantity(name, symbol, unit, parse_unit(unit).dimension, commonness, low, high)
         for name, symbol, unit, commonness, low, high in entries
     )
+
+
+def name_constant(dimension: Dimension, low: float, high: float) -> str:
+    """Say what a fitted constant may be, given an interval in SI; nothing if no entry fits.
+
+    A physical constant, or its reciprocal, is named if a narrow interval holds it. Otherwise the
+    commonest kind of quantity with that dimension is.
+    """
+    from scipy.constants import physical_constants
+
+    entries = list(catalogue())
+    for name, key, unit in _COMBINED:
+        value = physical_constants[key][0]
+        entries.append(Quantity(name, name, unit, parse_unit(unit).dimension, 1, value, value))
+    entries.sort(key=lambda entry: (entry.value is None, -entry.commonness))
+    for entry in entries:
+        for power, name in ((1, entry.name), (-1, f"1 / {entry.name}")):
+            if entry.dimension**power != dimension:
+                continue
+            if entry.value is None or low <= entry.value**power <= high < 1.3 * low:
+                return name
+    return ""

@@ -1,13 +1,24 @@
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import sympy
 
 import bayesda as bd
+from bayesda.formula.expression import Expression
+from bayesda.studies.discover import search
 
 KEYHOLE_NUMBER = "etaP / (Tl_minus_T0 * rho * cp * sqrt(alpha * Vs * r0^3))"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stopped_clock():
+    """On a busy machine too, only the count of rounds ends a search."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "clock", lambda: 0.0)
+        yield
 
 
 def simulate(formula, unit, columns, *, rows=200, noise=0.01, additive=False, seed=0):
@@ -60,15 +71,17 @@ def test_the_wave_law_is_found_with_its_constants(wave_law):
 def test_the_best_law_is_a_fit_whose_intervals_match_the_search(wave_law):
     fit = wave_law.best
     assert fit is wave_law.best and fit.converged
-    draws = fit.variables["coefficient"].reshape(-1, 2)
-    expected = wave_law.coefficients[["lower", "upper"]].to_numpy().T
-    np.testing.assert_allclose(np.quantile(draws, [0.005, 0.995], axis=0), expected, rtol=2e-3)
+    expected = wave_law.coefficients.loc[0, ["lower", "upper"]].to_numpy(float)
+    ends = np.quantile(fit.variables["c0"], [0.005, 0.995])
+    np.testing.assert_allclose(ends, expected, rtol=3e-3)
     predicted = fit.predict({"L [m]": [100.0]})["median"][0]
     assert predicted == pytest.approx(np.sqrt(9.8 * 100 / (2 * np.pi)), rel=0.01)
 
 
 def test_the_result_is_repeatable_and_serialises(waves, wave_law):
-    again = pickle.loads(pickle.dumps(bd.discover(waves, "v", random_seed=0)))
+    with ThreadPoolExecutor(2) as executor:
+        again = bd.discover(waves, "v", executor=executor, random_seed=0)
+    again = pickle.loads(pickle.dumps(again))
     assert json.dumps(again.to_dict(), allow_nan=False) == json.dumps(wave_law.to_dict())
     assert 0.9 < wave_law.laws["probability"].sum() <= 1
 
@@ -127,16 +140,54 @@ def test_odd_exponents_come_back_free_with_idle_columns_dropped():
     assert found.verdict == "free" and not found.exact
     assert sympy.Symbol("z") not in found.laws["expression"][0].free_symbols
     assert found.laws["probability"][found.laws["simple"]].sum() < 0.01
-    exponents = found.best.variables["exponent"].reshape(-1, 4).mean(axis=0)
-    np.testing.assert_allclose(exponents, [1, 0.63, 0.54, 0], atol=0.005)
+    exponents = [found.best.variables[name].mean() for name in ("b0_0", "b0_1")]
+    np.testing.assert_allclose(exponents, [0.63, 0.54], atol=0.005)
     interval = found.exponents.loc[0, "r"]
     assert interval["lower"] < 0.63 < interval["upper"]
 
 
-@pytest.mark.parametrize("formula", ["A*erfc(t/s)", "A*exp(-0.93*t/s)", "A*besselj(0, t/s)"])
-def test_laws_outside_the_family_are_not_called_exact(formula):
+@pytest.mark.parametrize("formula", ["A*gamma(1 + t/s)", "A*besselj(0, t/s)"])
+def test_laws_outside_the_grammar_are_not_called_exact(formula):
     data, _ = simulate(formula, "V", "A 1 5 V; t .2 3 s; s 1 3 s", noise=1e-3, additive=True)
-    assert not bd.discover(data, "y", random_seed=0).exact
+    assert not bd.discover(data, "y", budget=4, random_seed=0).exact
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_arrhenius_law_is_found_with_the_units_of_its_constants(seed):
+    data, _ = simulate("4e10*exp(-9600/T)", "1/s", "T 290 380 K", seed=seed)
+    data["T [degC]"] = data.pop("T [K]") - 273.15
+    found = bd.discover(data, "y", draws=300, random_seed=seed)
+    assert found.exponents["exponent"].tolist() == [0, -1]
+    assert found.coefficients["unit"].tolist() == ["1/s", "K"]
+    assert found.coefficients["name"][1] == "temperature"
+    assert found.coefficients["coefficient"][1] == pytest.approx(9600, rel=0.005)
+    predicted = found.best.predict({"T [K]": [450.0]})["median"][0]
+    assert predicted == pytest.approx(4e10 * np.exp(-9600 / 450), rel=0.02)
+
+
+def test_a_column_with_zeros_enters_a_function():
+    t = np.linspace(0, 10, 120)
+    y = 5 * np.exp(-t / 3) * np.random.default_rng(0).normal(1, 0.01, 120)
+    found = bd.discover({"t [s]": t, "y [V]": y}, "y", draws=300, random_seed=0)
+    np.testing.assert_allclose(found.coefficients["coefficient"], [5, 1 / 3], rtol=0.01)
+    assert found.best.predict({"t [s]": [0.0]})["median"][0] == pytest.approx(5, rel=0.01)
+
+
+def test_the_clock_cuts_a_search_short_and_says_so(waves, monkeypatch):
+    monkeypatch.setattr(search, "clock", iter(range(0, 10**6, 30)).__next__)
+    found = bd.discover(waves, "v", random_seed=0)
+    assert not found.exact and "budget cut the search short" in found.notes[0]
+
+
+def test_real_data_get_a_short_law_whose_text_reproduces_its_scatter(reference):
+    table = bd.read(reference / "nikuradse.csv", where="rel_roughness > 0.001")
+    found = bd.discover(table, "f", ["Re", "rel_roughness"], budget=5, random_seed=0)
+    assert found.verdict == "approximate" and found.noise.startswith("multiplicative")
+    for law in found.laws.itertuples():
+        written = Expression(law.text.removeprefix("f = ")).evaluate(table)[0]
+        miss = np.sqrt(np.mean(np.log(written / table.si("f")) ** 2))
+        assert miss == pytest.approx(law.scatter, rel=0.1)
+    assert found.floor == pytest.approx(0.011, rel=0.3)
 
 
 def test_pure_noise_establishes_nothing():
@@ -144,13 +195,14 @@ def test_pure_noise_establishes_nothing():
     assert bd.discover(data, "y", random_seed=0).verdict == "unexplained"
 
 
-def test_a_missing_constant_is_a_violation_and_the_free_search_finds_the_law():
+def test_a_missing_constant_is_found_unless_the_constraint_is_hard():
     data, _ = simulate("0.3*t*sqrt(L)", "s", "L 1 30 m; t 1 3 s; d 1 2 m")
     with pytest.warns(bd.BayesdaWarning, match="violate the dimensional constraint"):
-        assert not bd.discover(data, "y", max_terms=2, random_seed=0).exact
-    free = bd.discover(data, "y", constraint="free", random_seed=0)
-    assert free.exact
-    np.testing.assert_array_equal(free.exponents["exponent"], [0.5, 1, 0])
+        assert not bd.discover(data, "y", constraint="hard", budget=2, random_seed=0).exact
+    for constraint in ("auto", "free"):
+        found = bd.discover(data, "y", constraint=constraint, random_seed=0)
+        assert found.exact and found.coefficients["unit"][0] == "1/m^(1/2)"
+        np.testing.assert_array_equal(found.exponents["exponent"], [0.5, 1, 0])
 
 
 @pytest.mark.parametrize(
@@ -184,12 +236,13 @@ def test_the_keyhole_law_carries_over_to_a_new_material(reference):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({}, {"predictors": ["L"]}, "no predictor carries time"),
+        ({}, {"predictors": ["L"], "constraint": "hard"}, "no predictor carries time"),
         ({}, {"predictors": ["L", "gg"]}, "gg"),
         ({}, {"hypothesis": "L*g"}, "State a dimensionless group"),
         ({}, {"hypothesis": "y*2"}, "contains the response"),
         ({}, {"max_terms": 9}, "max_terms"),
-        ({"L [m]": np.arange(20.0) / 7}, {}, "is zero at"),
+        ({}, {"budget": 0}, "budget"),
+        ({}, {"executor": 2}, "executor must be"),
         ({"y [s]": np.ones(20)}, {}, "constant"),
     ],
 )

@@ -1,158 +1,247 @@
-"""How probable a fitted law is: its prior cost and the Laplace approximation to its evidence."""
+"""How probable a fitted form is, and whether its residuals hold a pattern."""
 
-from dataclasses import dataclass
-from itertools import product
-from math import lgamma
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from math import comb, lgamma
 
 import numpy as np
 
-from bayesda.studies.discover.constants import Coefficients, broad_density, match_constants
-from bayesda.studies.discover.problem import EXPONENT_SD, Law, Noise, Problem
+from bayesda.studies.discover import descent
+from bayesda.studies.discover.descent import EXPONENT_SD, Batch, Loss, orthonormal, refit
+from bayesda.studies.discover.forms import BRACKET, EXP, LOG, OUTERS, TERM, TOP, Evaluated, LawForm
+from bayesda.studies.discover.lattice import SimpleNumber, held, product_cost, simple_constant
+from bayesda.studies.discover.measurements import Measurements, waves
 
+Z_99 = 2.5758
 # Prior costs in nats, model-labelled.
-POWER_COSTS = {1.0: 0.7, -1.0: 1.6, 2.0: 2.1, -2.0: 2.3, 0.5: 3.0, -0.5: 3.0, -2 / 3: 3.7}
-TERM_COST = 1.5
-_FREE_COST = 1.0
-_ROBUST_COST = 3.0
-_NUMBER_COST = 3.0
-_SPARE_ROWS = 3
+_TERM_COST, _UNIT_COST, _FREE_COST, _POLE_COST = 1.0, 1.0, 1.5, 6.0
+_NUMBER_COST = 2.5  # What a reader is charged for each arbitrary number.
+_BROAD_SCALE = 2.5  # Of the Cauchy prior on the log of a term's typical size.
+_WORTH = 40  # A formula may be one nat longer for each 1/40 that it takes off its log scatter.
+_MOST_CANCELLING = 8.0
+_MOST_PATTERNS = 60
+_PATTERN_COST = 3.0  # Prior cost, in nats, of the truth being the form plus a correction.
+# Prior variance of a pattern's size, in squared standard errors.
+_STRENGTHS = 10.0 ** np.arange(0.5, 8, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """A law with minus the log of its unnormalised posterior probability.
+class Candidate:
+    """A form that has been fitted to every row, and weighed."""
 
-    `lead` is the term that the others are spelt from. `cov` covers each term's level and then
-    its exponents.
-    """
+    form: LawForm
+    score: float  # Minus the log of its unnormalised posterior probability.
+    length: float  # Its cost in nats, with arbitrary numbers counted in.
+    spread: np.ndarray  # Its flattened numbers are uncertain by ``spread @ z``.
+    named: dict[int, SimpleNumber]  # The terms whose coefficient is probably a simple constant.
+    has_units: bool  # Whether some coefficient carries a unit.
+    pole: int | None  # A factor that is infinite just beyond the data.
 
-    law: Law
-    score: float
-    lead: int
-    coefficients: Coefficients
-    length: float  # Nats spent on all but the lead term, with arbitrary numbers counted in.
-    cov: np.ndarray  # (K, 1 + p, K, 1 + p)
-
-
-def describe(problem: Problem, law: Law) -> tuple[float, int]:
-    """Minus the log prior of a law's form, and the term in whose terms it is shortest.
-
-    A law is spelt as one product with the response's dimension, and a group for each other term.
-    """
-    cost = sum(factor.cost for factor in (law.multiplier, *law.factors) if factor)
-    if len(law) > 1:
-        cost += POWER_COSTS[law.power] + TERM_COST * (len(law) - 1)
-    cost += _FREE_COST * sum(law.free)
-    pinned = np.flatnonzero(~np.array(law.free))
-    if not len(pinned):
-        return cost, 0
-    rows = law.exponents[pinned]
-    spelling = problem.scales.cost(rows, or_one=not problem.offset.any())
-    if len(pinned) > 1:
-        steps = problem.groups.cost(law.power * (rows - rows[:, None]), or_one=any(law.factors))
-        spelling = spelling + steps.sum(axis=1) - steps.diagonal()
-    spelling += (
-        1e-3 * (law.signs[pinned] < 0) + 1e-2 * np.array([bool(f) for f in law.factors])[pinned]
-    )
-    return cost + float(spelling.min()), int(pinned[spelling.argmin()])
+    @property
+    def merit(self) -> float:
+        """Its trade of error for length, lowest best, for when no form is exact."""
+        return _WORTH * np.log(self.form.scale) + self.length
 
 
-def noise_cost(problem: Problem, noise: Noise, rows: int | None = None) -> float:
-    """What turns a loss into minus a log density of the response, comparable across noises."""
-    y = problem.y[:rows]
-    cost = len(y) * (-np.log(3 / 8) if noise.robust else 0.5 * np.log(2 * np.pi * np.e))
-    return cost + _ROBUST_COST * noise.robust + (np.log(np.abs(y)).sum() if noise.log else 0)
+def prior_cost(data: Measurements, form: LawForm) -> float:
+    """Return minus the log prior probability of a form, apart from its fitted numbers."""
+    given, lacking = np.where(form.free, 0, form.numbers).tolist(), data.shortfall(form).any(axis=1)
+    cost = _FREE_COST * (len(data.directions(form)[0]) - form.free[form.terms, 0].sum())
+    for node, (power, *exponents) in enumerate(given):
+        if form.kinds[node] != TERM:
+            cost += OUTERS[form.kinds[node]].cost + (0 if power == 1 else _spelling((power,)))
+            continue
+        among = data.scales if form.parents[node] == TOP else data.groups
+        mass = data.products.log_mass + _UNIT_COST if lacking[node] else among.log_mass
+        mass = max(mass, 0) if form.open[node].any() else mass
+        cost += _TERM_COST + _spelling(tuple(exponents)) + mass
+    return cost
 
 
-def log_coefficients(problem: Problem, law: Law) -> np.ndarray:
-    """``log c`` of each term ``c * prod(x**b)``, in SI."""
-    return law.levels + np.log(abs(problem.size)) - law.exponents @ problem.centre
+@lru_cache(maxsize=10_000)
+def _spelling(exponents: tuple[float, ...]) -> float:
+    return float(product_cost(np.array(exponents)))
 
 
-def _coefficient_prior(
-    problem: Problem, law: Law, lead: int, spread: np.ndarray
-) -> tuple[float, Coefficients]:
-    """The log prior density of a law's levels, averaged over their uncertainty.
-
-    What is simple may be the lead coefficient and the others' ratios to it, or each ``c**power``.
-    """
-    logs = log_coefficients(problem, law)
-    each = law.power * np.eye(len(law))
-    ratios = each.copy()
-    ratios[:, lead] = -law.power
-    ratios[lead, lead] = 1
-    if not (law.simple and problem.constrained):
-        density = np.log(broad_density(ratios @ law.levels) / 2).sum()
-        return density + np.linalg.slogdet(ratios)[1], Coefficients.unnamed(logs)
-    # A law's coefficients tend to be all simple or all arbitrary.
-    choices = [(each, 0.5)] if len(law) == 1 else product((ratios, each), (0.15, 0.85))
-    matches = [match_constants(logs, spread, change, simple) for change, simple in choices]
-    density = np.logaddexp.reduce([match[0] for match in matches]) - np.log(len(matches))
-    return density, max(matches, key=lambda match: match[0])[1]
+def rough_score(data: Measurements, form: LawForm) -> float:
+    """Return a score that is quick to compute, for forms that were fitted to the same rows."""
+    return form.loss + prior_cost(data, form) + _NUMBER_COST * len(data.directions(form)[0])
 
 
 @np.errstate(all="ignore")
-def score(problem: Problem, law: Law, noise: Noise) -> Scored | None:
-    """Score a law fitted to every row. None if it is undefined somewhere or has an idle term."""
-    here, _ = problem.linearise(law, noise)
-    terms, freedom = len(law), problem.basis.shape[1]
-    parameters = terms + freedom * sum(law.free)
-    spare = len(problem) - parameters
-    undefined = 1 / law.power % 1 != 0 and (here.total <= 0).any()
-    if undefined or spare < min(_SPARE_ROWS, parameters) or not np.isfinite(here.loss):
+def weigh(form: LawForm, loss: Loss) -> Candidate | None:
+    """Weigh a form that is fitted to every row. None if it is undefined somewhere, or no law."""
+    data, batch = loss.data, Batch([form], loss)
+    count = len(batch.owners)
+    spare = len(data) - count
+    values, curvature = data.values(form), batch.tangent(batch.numbers).curvature[0]
+    if spare < min(3, count) or not (np.isfinite(curvature).all() and _sound(data, form, values)):
         return None
 
     # Scaling first keeps the inverse accurate when the noise is tiny and some columns constant.
-    width = len(here.curvature) // terms
-    norm = np.sqrt(here.curvature.diagonal())
-    values, vectors = np.linalg.eigh(here.curvature / np.outer(norm, norm))
-    values = values.clip(1e-14)
-    root = vectors / np.sqrt(values) / norm[:, None]
-    levels = root[::width]
-    if terms > 1 and law.simple and (abs(law.power) * np.linalg.norm(levels, axis=1) > 0.5).any():
-        return None
+    norm = np.sqrt(curvature.diagonal())
+    sizes, axes = np.linalg.eigh(curvature / np.outer(norm, norm))
+    sizes = sizes.clip(1e-14)
+    root = axes / np.sqrt(sizes) / norm[:, None] * np.sqrt(len(data) / spare)
+    spread = batch.lift.swapaxes(1, 2) @ root
+    if form.simple and len(form.terms) > 1 and np.linalg.norm(spread[:, 0], axis=1).max() > 0.7:
+        return None  # A term is idle, or could be traded for another.
 
-    cost, lead = describe(problem, law)
-    prior, coefficients = _coefficient_prior(problem, law, lead, levels)
-    volume = 0.5 * np.log(values).sum() + np.log(norm).sum() - 0.5 * terms * np.log(2 * np.pi)
-    occam = max(volume - prior, -terms)
+    # A law's coefficients tend to be all simple or all arbitrary.
+    shares = (0.15, 0.85) if len(form.terms) > 1 else (0.5,)
+    ways = [_coefficient_prior(data, form, values, spread[:, 0], share) for share in shares]
+    prior = np.logaddexp.reduce([density for density, _ in ways]) - np.log(len(ways))
+    named = max(ways, key=lambda way: way[0])[1]
+    exponents = count - batch.is_level.sum()
+    occam = 0.5 * np.log(sizes).sum() + np.log(norm).sum() + exponents * np.log(EXPONENT_SD)
+    occam -= prior + 0.5 * (count - exponents) * np.log(2 * np.pi)
     # The noise level is integrated out, as it can be exactly in a linear model.
-    few_rows = 0.5 * parameters * np.log(2 / len(problem)) - lgamma(spare / 2)
-    total = here.loss + noise_cost(problem, noise) + occam + few_rows + cost
+    few_rows = 0.5 * count * np.log(2 / len(data)) - lgamma(spare / 2)
+    pole = _pole(data, form, values, named)
+    cost = prior_cost(data, form) + (0 if pole is None else _POLE_COST)
+    score = form.loss + loss.offset + max(occam, -len(form.terms)) + few_rows + cost
+    length = cost + _NUMBER_COST * (count - len(named))
+    has_units = bool(data.shortfall(form).any())
+    return Candidate(form, score, length, spread.reshape(-1, count), named, has_units, pole)
 
-    root = root.reshape(terms, width, -1) * np.sqrt(len(problem) / spare)
-    moves = EXPONENT_SD * problem.basis[:, : width - 1] @ root[:, 1:]
-    root = np.concatenate([root[:, :1], moves * np.array(law.free)[:, None, None]], axis=1)
-    arbitrary = max(coefficients.named.count(None) - 1, 0) + freedom * sum(law.free)
-    length = cost + _NUMBER_COST * arbitrary
-    if not law.free[lead]:
-        length -= float(problem.scales.cost(law.exponents[lead], or_one=not problem.offset.any()))
-    cov = np.einsum("iak,jbk->iajb", root, root)
-    return Scored(law, float(total), lead, coefficients, length, cov)
+
+def _sound(data: Measurements, form: LawForm, values: Evaluated) -> bool:
+    """Whether the form is defined, no terms nearly cancel, and the data show each function."""
+    if not data.computable(form.numbers[:, 1:]).all():
+        return False
+    for parent in (TOP, *form.factors):
+        terms = np.vstack([values.nodes[term] for term in form.children(parent)])
+        total = terms.sum(axis=0)
+        if np.median(np.abs(terms).sum(axis=0) / (np.abs(total) + 1e-300)) > 300:
+            return False
+        if terms.std(axis=1).sum() > _MOST_CANCELLING * total.std() + 1e-9 * np.abs(total).max():
+            return False
+        if parent == TOP:
+            continue
+        kind, power, base = form.kinds[parent], form.numbers[parent, 0], values.bases[parent]
+        if (base.min() < 0 and power % 1) or (power < 0 and base.min() < 1e-99 < base.max()):
+            return False
+        if not power or np.ptp(base) < 1e-9 * np.abs(base).max():
+            return False
+        # The sine of a huge or few-valued group would be a free number for each batch of rows.
+        distinct = 1 + (np.diff(np.sort(total[:500])) > 1e-4 * np.ptp(total)).sum()
+        if kind != BRACKET and distinct < 4 + (np.ptp(total) if OUTERS[kind].repeats else 0):
+            return False
+        # Where its argument is always small or always large, a function is a plainer one.
+        sizes, large = np.abs(total), 100 if OUTERS[kind].repeats else 5
+        if kind not in (BRACKET, EXP, LOG) and (sizes.max() < 0.2 or sizes.min() > large):
+            return False
+    return True
+
+
+def _pole(data: Measurements, form: LawForm, values: Evaluated, named: dict) -> int | None:
+    """A divisor with an arbitrary coefficient that vanishes on rows a little further out."""
+    further = np.vstack([data.design[0, :300], 1.3 * data.design[1:, :300]])
+    for node in form.factors:
+        if form.numbers[node, 0] < 0 and not named.keys() >= set(form.children(node)):
+            beyond = data.values(form, 300, further).bases[node]
+            if (beyond * values.bases[node][0, 0] < 0).any():
+                return node
+    return None
+
+
+def _coefficient_prior(
+    data: Measurements, form: LawForm, values: Evaluated, spread: np.ndarray, share: float
+) -> tuple[float, dict[int, SimpleNumber]]:
+    """The log prior density of the levels, averaged over their uncertainty, and their names.
+
+    A `share` of a pure number's prior lies on simple constants. One is named if it is probable and
+    lies in the 99% interval. The best known is judged first, and the rest are conditioned on it.
+    """
+    logs = estimates = data.log_coefficients(form)
+    reach = Z_99 * np.linalg.norm(spread, axis=1) + 1e-8
+    pure = ~data.shortfall(form).any(axis=1) & ~form.open.any(axis=1)
+    total, named = 0.0, {}
+    for term in sorted(form.terms, key=reach.__getitem__):
+        size = np.log(np.abs(values.nodes[term][0, :200]).mean() + 1e-300)
+        density = _BROAD_SCALE / np.pi / (_BROAD_SCALE**2 + size**2)
+        if pure[term]:
+            sd = np.linalg.norm(spread[term]) + 1e-8
+            under_root = 0.5 in form.numbers[form.children(term), 0]
+            best, simple, constant = simple_constant(logs[term], sd, under_root)
+            density = share * simple + (1 - share) * density
+            if share * best > 0.8 * density and abs(constant.log - estimates[term]) < reach[term]:
+                named[term] = constant
+                logs = logs + spread @ spread[term] / sd**2 * (constant.log - logs[term])
+                spread = held(spread, term)
+        total += np.log(density)
+    return total, named
+
+
+def settled(candidate: Candidate, loss: Loss) -> LawForm:
+    """Return the form with its named coefficients at their exact values, and the rest refitted."""
+    form = candidate.form
+    numbers, free = form.numbers.copy(), form.free.copy()
+    for term, constant in candidate.named.items():
+        numbers[term, 0] += constant.log - loss.data.log_coefficients(form)[term]
+        free[term, 0] = False
+    exact = replace(form, numbers=numbers, free=free)
+    return (refit([exact], loss) or [exact])[0] if free.any() else exact
 
 
 @np.errstate(all="ignore")
-def same_function(problem: Problem, first: Scored, second: Scored) -> bool:
-    """Whether two simple laws are one, as ``1 - cos(2 x)`` and ``sin(x)**2`` are.
+def same_function(data: Measurements, first: LawForm, second: LawForm) -> bool:
+    """Return whether two `settled` forms are one law, as ``1 - cos(2 x)`` and ``sin(x)**2`` are.
 
     They are compared off the data, where constant columns would hide a difference.
     """
-    if not (first.law.simple and second.law.simple):
-        return False
-    columns = problem.columns[:8]
-    jitter = 0.01 * np.sin(np.arange(columns.size) ** 2).reshape(columns.shape)
-    columns = columns * (1 + jitter * problem.positive)
+    design = data.design[:, :40].copy()
+    design[1:] += 0.3 * np.sin(np.arange(design[1:].size) ** 2).reshape(design[1:].shape)
+    one, other = (data.values(form, 40, design).total for form in (first, second))
+    gaps = np.abs(one / other - np.nanmedian(one / other))
+    return bool(np.nanquantile(gaps, 0.9) < 1e-8 + 0.2 * first.scale / np.sqrt(len(data)))
 
-    def values(scored: Scored) -> np.ndarray:
-        law = scored.law
-        logs = np.log(columns[:, problem.positive]) @ law.exponents.T
-        logs += scored.coefficients.logs - np.log(abs(problem.size))
-        outer, *inner = (
-            f.of(f.argument.values(columns)) if f else np.ones(len(columns))
-            for f in (law.multiplier, *law.factors)
-        )
-        total = (np.exp(law.power * logs) * np.transpose(inner)) @ law.signs
-        return outer * total ** (1 / law.power)
 
-    ratio = values(first) / values(second)
-    return bool(np.ptp(ratio) < 1e-8 * abs(ratio[0]))
+@np.errstate(all="ignore")
+def pattern_odds(form: LawForm, loss: Loss, rows: int | None = None) -> float:
+    """Return the log odds of the form plus a smooth correction, against the form alone.
+
+    The residuals are regressed on several families of patterns under Zellner's g-prior, and
+    the Bayes factor is averaged over the families and over g.
+    """
+    if form.scale < 30 * descent.SMALLEST_SCALE:
+        return -np.inf
+    here = descent.linearised(form, loss, rows)
+    tangent = orthonormal(here.jacobian)
+    residual = here.residual - (tangent @ here.residual) @ tangent
+    spare = len(residual) - len(tangent)
+    factors = []
+    for family in _families(form, loss, here.slope, rows):
+        patterns = orthonormal(np.vstack([tangent, family]))
+        count = len(patterns) - len(tangent)
+        if 0 < count <= spare / 2:
+            explained = ((patterns @ residual) ** 2).sum() / (residual @ residual)
+            left = np.log1p(-min(explained, 1) * _STRENGTHS / (1 + _STRENGTHS))
+            factors.append(-0.5 * (count * np.log1p(_STRENGTHS) + spare * left))
+    mean = np.logaddexp.reduce(np.ravel(factors)) - np.log(np.size(factors)) if factors else 0.0
+    return float(mean) - _PATTERN_COST
+
+
+def _families(form: LawForm, loss: Loss, slope: np.ndarray, rows: int | None) -> Iterator:
+    """Sets of patterns, from trends in single columns to surfaces over all the groups."""
+    data, values = loss.data, loss.data.values(form, rows)
+    share, plain = slope * values.total[0], data.signed | data.has_zero
+    axes = np.where(plain[:, None], data.columns[:rows].T, data.design[1:, :rows])
+    axes = axes - axes.mean(axis=1, keepdims=True)
+    simplest = data.groups.exponents[1:25]
+    simplest = simplest[[row[row != 0][0] > 0 for row in simplest]]
+    groups = np.vstack([simplest[:, ~plain] @ axes[~plain], axes[plain]])
+    for lines in (groups, axes):
+        lines = orthonormal(lines) * np.sqrt(len(share))
+        for degree in (1, 2, 3, 5):
+            if len(lines) and comb(len(lines) + degree, degree) <= _MOST_PATTERNS:
+                powers = combinations_with_replacement([np.ones(len(share)), *lines], degree)
+                yield share * np.array([np.prod(power, axis=0) for power in powers])
+
+    terms = [values.nodes[term][0] for term in form.terms[1:]]
+    for line in (values.total[0], *groups[:4], *axes, *terms):
+        if np.ptp(line) > 1e-9 * np.abs(line).max():
+            curves = waves(line, 12)
+            yield from (share * curves[:4], curves)

@@ -1,7 +1,7 @@
-"""A found law as a SymPy expression, in the table's columns or in dimensionless groups."""
+"""A found form as a SymPy expression, in columns or in dimensionless groups, and as a model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -10,151 +10,225 @@ import numpy as np
 import sympy
 
 from bayesda.data.units import Unit
-from bayesda.dimensions.groups import PiGroups, pi_groups
+from bayesda.dimensions.groups import pi_groups
+from bayesda.dimensions.matrix import row_reduce
 from bayesda.formula.conversion import Conversion
 from bayesda.formula.expression import Expression
-from bayesda.formula.printing import PRINTERS, Text
+from bayesda.formula.printing import PRINTERS
 from bayesda.formula.tree import Node, number, significant
-from bayesda.studies.discover.constants import Coefficients
-from bayesda.studies.discover.evidence import Scored
-from bayesda.studies.discover.factors import Factor
-from bayesda.studies.discover.setting import Setting
-
-_DIGITS = 4
+from bayesda.studies.discover.forms import BRACKET, TOP, LawForm
+from bayesda.studies.discover.lattice import SimpleNumber
+from bayesda.studies.discover.measurements import Variables
 
 
 class Writer:
-    """Writes the laws of one setting."""
+    """Writes one form, whose `named` coefficients are simple constants."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        self.response = sympy.Symbol(setting.model.response)
-        spellings = setting.spellings[: len(setting.names)]
-        self.columns = [Expression(text).to_sympy() for text in spellings]
+    def __init__(
+        self, variables: Variables, form: LawForm, named: Mapping[int, SimpleNumber]
+    ) -> None:
+        self.variables, self.form, self.named = variables, form, named
+        self.response = sympy.Symbol(variables.response)
+        self.columns = [Expression(text).to_sympy() for text in variables.spellings]
+        self.logs = variables.data.log_coefficients(form)
 
-    def expression(self, scored: Scored) -> Any:
-        """The law's right-hand side, with whichever common factor makes it shortest."""
-        law = scored.law
-        rows = law.exponents
-        nearest_zero = np.take_along_axis(rows, np.abs(rows).argmin(axis=0)[None], axis=0)[0]
-        shared = np.where(np.abs(np.sign(rows).sum(axis=0)) == len(law), nearest_zero, 0)
-        commons = [rows[scored.lead], shared, None] if law.simple or len(law) == 1 else [None]
-        forms = [
-            self._assemble(
-                scored,
-                None if common is None else _product(self.columns, common),
-                [
-                    _product(self.columns, law.power * (row - (0 if common is None else common)))
-                    for row in rows
-                ],
-            )
-            for common in commons
-        ]
-        if all(len(form.atoms(sympy.Float)) > 1 for form in forms):
-            forms = forms[-1:]  # Arbitrary coefficients read best term by term.
-        shortest = min(forms, key=lambda form: (len(form.atoms(sympy.Float)), form.count_ops()))
-        return _drop_needless_abs(shortest)
+    @cached_property
+    def expression(self) -> Any:
+        """The right-hand side, in SI."""
+        written = self._sum(TOP, self.product, tidy=True)
+        real = {symbol: sympy.Symbol(symbol.name, real=True) for symbol in written.free_symbols}
+        if written.has(sympy.Abs):  # SymPy drops it from abs(x)**2 only if x is declared real.
+            return written.xreplace(real).xreplace({new: old for old, new in real.items()})
+        return written
 
-    def in_groups(self, scored: Scored) -> list[tuple[Any, Any]]:
-        """The law between dimensionless groups, then what each group stands for, as equations.
+    def product(self, exponents: np.ndarray) -> Any:
+        """Return a product of powers of the columns."""
+        return _product(self.columns, exponents)
 
-        Nothing, unless a group is familiar or the law is a sum of quantities with units.
+    def base(self, factor: int) -> str:
+        """Return a factor without its power, as text."""
+        return self.text(_outer(self.form.kinds[factor], self._sum(factor, self.product, True)))
+
+    def _coefficient(self, term: int) -> Any:
+        if (constant := self.named.get(term)) is None:
+            return sympy.exp(sympy.Float(self.logs[term]))
+        base = sympy.Rational(constant.ratio) * sympy.pi**constant.pi_power
+        return base ** sympy.Rational(constant.root)
+
+    def _sum(self, parent: int, write: Callable, tidy: bool, size: Any = 1, by: Any = 0.0) -> Any:
+        """A sum, with each term multiplied by `size` and by the product with the exponents `by`."""
+        terms = self.form.children(parent)
+        return sympy.Add(*(self._term(term, write, tidy, size, by) for term in terms))
+
+    def _term(self, term: int, write: Callable, tidy: bool, size: Any, by: Any) -> Any:
+        form = self.form
+        size, exponents = size * self._coefficient(term), form.numbers[term, 1:] + by
+        factors = sympy.Integer(int(form.signs[term]))
+        for node in form.children(term):
+            kind, power = form.kinds[node], _exponent(form.numbers[node, 0])
+            if kind != BRACKET:
+                factors *= _outer(kind, self._sum(node, write, tidy)) ** power
+                continue
+            # A bracket reads best with its denominators cleared, or with all else moved inside.
+            inner = form.children(node)
+            cleared = -form.numbers[inner, 1:].min(axis=0).clip(max=0)
+            moves = [(1, 0 * cleared), (1, cleared), (1 / self._coefficient(inner[0]), cleared)]
+            moves += [(inside, exponents / float(power)) for inside in (size ** (1 / power), 1)]
+            ways = []
+            for inside, shift in moves if tidy and power.is_Rational else moves[:1]:
+                bracket = inside * write(shift) + self._sum(node, write, tidy, inside, shift)
+                outside = size / inside**power, exponents - float(power) * shift
+                ways.append((*outside, bracket**power))
+            size, exponents, bracket = min(ways, key=lambda w: _clutter(w[0] * write(w[1]) * w[2]))
+            factors *= bracket
+        return sympy.Mul(size, write(exponents), factors)
+
+    def in_groups(self) -> list[tuple[Any, Any]]:
+        """Return the law between dimensionless groups, then what each stands for, as equations.
+
+        Nothing, unless a group is familiar or the law has several terms with units.
         """
-        law, problem = scored.law, self.setting.problem
-        if not problem.constrained or not problem.basis.size or problem.pure.all():
+        variables, data, form = self.variables, self.variables.data, self.form
+        if data.shortfall(form).any() or not data.dimensions.any():
             return []
-        if not all(column.is_Atom for column in self.columns):  # The sizes of signed columns.
+        if form.numbers[:, 1:][:, [not column.is_Atom for column in self.columns]].any():
             return []
-        first, *rest = self._groups
-        names = self.setting.names
-        own, *table = (
-            np.array([float(g.exponents.get(n, 0)) for n in names]) for g in self._groups
-        )
-        labels = [
-            sympy.Symbol((g.name or "").removesuffix(" number").replace(" ", "_"))
-            for g in self._groups
-        ]
-        left = self.response * _product(self.columns, own)
+        first, *rest = groups = pi_groups(variables.table, variables.response, variables.predictors)
+        powers = [[group.exponents.get(n, 0) for n in variables.labels] for group in groups]
+        own, *table = np.array(powers, dtype=float)
+        names = [(group.name or "").removesuffix(" number").replace(" ", "_") for group in groups]
+        labels = list(map(sympy.Symbol, names))
+        left = self.response * self.product(own)
         legend = {labels[0]: left} if first.name else {}
-        pieces = []
-        for index, row in enumerate(law.power * (law.exponents + own)):
-            powers = np.linalg.lstsq(np.transpose(table), row)[0]
+
+        def write(exponents: np.ndarray) -> Any:
+            exponents = exponents + own * (np.abs(data.dimensions @ exponents) > 1e-6).any()
+            if not np.abs(exponents[data.dimensions.any(axis=0)]).round(9).any():
+                return self.product(exponents)
+            powers = np.linalg.lstsq(np.transpose(table), exponents)[0]
             used = np.flatnonzero(np.abs(powers) > 1e-9)
             if all(rest[i].name for i in used):
-                legend |= {labels[1 + i]: _product(self.columns, table[i]) for i in used}
-                pieces.append(_product(labels[1:], powers))
-            else:
-                pieces.append(sympy.Symbol(f"Pi{index}"))
-                legend[pieces[-1]] = _product(self.columns, row)
-        familiar = not set(legend).isdisjoint(labels)
-        if not familiar and len(law) == 1:
+                legend.update({labels[1 + i]: self.product(table[i]) for i in used})
+                return _product(labels[1:], powers)
+            known = {value: label for label, value in legend.items()}
+            label = known.get(self.product(exponents), sympy.Symbol(f"Pi{len(legend)}"))
+            legend[label] = self.product(exponents)
+            return label
+
+        equation = labels[0] if first.name else left, self._sum(TOP, write, tidy=False)
+        if not rest or (set(legend).isdisjoint(labels) and len(form.terms) == 1):
             return []
-        equation = (labels[0] if first.name else left, self._assemble(scored, None, pieces))
         return [equation, *legend.items()]
 
-    def write(self, equations: Sequence[tuple[Any, Any]], format: str) -> str:
-        """The first equation, rounded, as ``"text"`` or ``"latex"``, and the rest as its key."""
-        printer, response = PRINTERS[format](self.setting.table, self._units), self.response.name
-        lines = [
-            printer.equation(response, self._tree(right, self._units[response]))
-            if left == self.response
-            else f"{printer.write(self._tree(left))} = {printer.write(self._tree(right))}"
-            for left, right in equations
-        ]
+    def write(self, equations: Sequence[tuple[Any, Any]], format: str = "text") -> str:
+        """Return the first equation as ``"text"`` or ``"latex"``, and the rest as its key."""
+        lines = []
+        for left, right in equations:
+            if left == self.response:
+                side = self._tree(right, self._units[left.name])
+                lines.append(self._printer(format).equation(left.name, side))
+            else:
+                lines.append(f"{self.text(left, format)} = {self.text(right, format)}")
         if format == "latex" or len(lines) < 2:
             return r", \quad ".join(lines)
         return f"{lines[0]}, where {', '.join(lines[1:])}"
 
-    def text(self, formula: Any) -> str:
-        """A formula's value in SI, as text."""
-        return Text(self.setting.table, self._units).write(self._tree(formula))
+    def text(self, expression: Any, format: str = "text") -> str:
+        """Return an expression's value in SI, as text."""
+        return self._printer(format).write(self._tree(expression))
 
-    def monomial(self, exponents: np.ndarray) -> str:
-        """A product of powers of the positive columns, as text."""
-        return self.text(_product(self.columns, exponents))
+    def _printer(self, format: str) -> Any:
+        return PRINTERS[format](self.variables.table, self._units)
 
-    def _tree(self, formula: Any, unit: Unit | None = None) -> Node:
-        order = list(self.setting.table.units)
-        return _rounded(Conversion(self._units, order).tree(formula, unit))
+    def _tree(self, expression: Any, unit: Unit | None = None) -> Node:
+        order = list(self.variables.table.units)
+        return _rounded(Conversion(self._units, order).tree(expression, unit), self._digits)
+
+    @cached_property
+    def _digits(self) -> int:
+        """Enough that rounding the numbers is lost in the scatter."""
+        values = self.variables.data.values(self.form, 500)
+        leverage = np.abs(values.pulls).mean(axis=2).max() / np.abs(values.total).mean()
+        leverage *= 1 + np.abs(self.variables.data.centre * self.form.open[:, 1:]).max()
+        return int(np.clip(np.ceil(1 + np.log10(leverage / self.form.scale)), 4, 8))
 
     @cached_property
     def _units(self) -> dict[str, Unit]:
         """Laws are written in SI, but a level stays in decibels."""
-        units = self.setting.table.units
+        units = self.variables.table.units
         return {name: unit if unit.decibel else Unit() for name, unit in units.items()}
 
-    @cached_property
-    def _groups(self) -> PiGroups:
-        return pi_groups(self.setting.table, self.setting.model.response, self.setting.names)
+    def with_parameters(self) -> tuple[str, dict[str, str]]:
+        """Return a formula for `Correlation`, and a rough value for each of its parameters.
 
-    def _assemble(self, scored: Scored, common: Any, pieces: Sequence[Any]) -> Any:
-        """``common * (sum of pieces)**(1/m)``, with the law's signs, coefficients and factors.
-
-        The lead coefficient goes outside with a `common` factor, and otherwise into each term.
+        A product under a fitted power is first divided by its typical value.
         """
-        law, power = scored.law, _exponent(scored.law.power)
-        each = np.eye(len(law))
-        outside = each[scored.lead] * (common is not None)
-        outer = _coefficient(scored.coefficients, outside) * (1 if common is None else common)
-        numbers = [_coefficient(scored.coefficients, law.power * (row - outside)) for row in each]
-        flip, signs = self.setting.signs(law)
-        parts = zip(signs.tolist(), numbers, map(self._factor, law.factors), pieces, strict=True)
-        total = sympy.Add(*(sympy.Mul(*part) for part in parts))
-        return sympy.Mul(flip, outer, self._factor(law.multiplier), total ** (1 / power))
+        form, variables, data = self.form, self.variables, self.variables.data
+        owners, moves = data.directions(form)
+        parameters: dict[str, str] = {}
 
-    def _factor(self, factor: Factor | None) -> Any:
-        return Expression(factor.text(self.setting.spellings) if factor else "1").to_sympy()
+        def unit(powers: np.ndarray) -> str:
+            return variables.dimension(powers).si_unit if powers.round(6).any() else ""
+
+        def parameter(name: str, value: float, unit: str = "") -> str:
+            while name in variables.table:
+                name += "_"
+            parameters[name] = f"{value:.8g} {unit}".strip()
+            return name
+
+        def powers(exponents: np.ndarray) -> list[str]:
+            pairs = zip(variables.spellings, map(_exponent, exponents), strict=True)
+            return [text if power == 1 else f"{text}^({power})" for text, power in pairs if power]
+
+        def term(node: int) -> str:
+            place, exponents, log = form.terms.index(node), form.numbers[node, 1:], self.logs[node]
+            own, parts = moves[owners == node, 1:], []
+            projector = [[Fraction(x).limit_denominator(10**6) for x in row] for row in own.T @ own]
+            for index, (group, pivot) in enumerate(zip(*row_reduce(projector), strict=True)):
+                group, power = group.astype(float), exponents[pivot]
+                typical = significant(np.exp(group @ data.centre), 2)
+                exponents, log = exponents - power * group, log + power * np.log(typical)
+                over = f"{typical} [{unit(data.dimensions @ group)}]".removesuffix(" []")
+                name = parameter(f"b{place}_{index}", power)
+                parts.append(f"({' * '.join(powers(group))} / {over})^{name}")
+            for factor in form.children(node):
+                power = form.numbers[factor, 0]
+                power = parameter(f"p{factor}", power) if form.free[factor, 0] else _exponent(power)
+                base = form.kinds[factor].format(f"({total(factor)})")
+                parts.append(f"({base})" if power == 1 else f"({base})^({power})")
+            if node in self.named and form.parents[node] != TOP:
+                size = str(self._coefficient(node))
+            else:
+                lacking = data.target * (form.parents[node] == TOP) - data.dimensions @ exponents
+                size = parameter(f"c{place}", np.exp(log), unit(lacking))
+            text = " * ".join([size, *powers(exponents), *parts])
+            return text if form.signs[node] > 0 else f"-{text}"
+
+        def total(parent: int) -> str:
+            return " + ".join(map(term, form.children(parent)))
+
+        return total(TOP), parameters
 
 
-def _rounded(node: Node) -> Node:
+def _outer(kind: str, argument: Any) -> Any:
+    return Expression(kind.format("u")).to_sympy().xreplace({sympy.Symbol("u"): argument})
+
+
+def _clutter(expression: Any) -> tuple[int, int]:
+    nodes = list(sympy.preorder_traversal(expression))
+    fractions = sum(node.is_Pow and not node.exp.is_Integer for node in nodes)
+    return sum(node.is_Float for node in nodes), expression.count_ops() + fractions
+
+
+def _rounded(node: Node, digits: int) -> Node:
     if node.fitted:
-        return number(significant(node.value, _DIGITS))
-    return node._replace(children=tuple(map(_rounded, node.children)))
+        return number(significant(node.value, digits))
+    return node._replace(children=tuple(_rounded(child, digits) for child in node.children))
 
 
 def _exponent(value: float) -> Any:
     simple = Fraction(value).limit_denominator(60)
-    return sympy.Rational(simple) if abs(simple - value) < 1e-9 else sympy.Float(value)
+    return sympy.Rational(simple) if abs(simple - value) < 1e-7 else sympy.Float(value)
 
 
 def _product(symbols: Sequence[Any], exponents: np.ndarray) -> Any:
@@ -169,24 +243,3 @@ def _product(symbols: Sequence[Any], exponents: np.ndarray) -> Any:
             outer = 1
         product *= sympy.Mul(*(symbol ** (power / outer) for symbol, power in powers)) ** outer
     return product
-
-
-def _coefficient(coefficients: Coefficients, weights: np.ndarray) -> Any:
-    """``exp(weights @ log c)``, exactly if it is made of named constants."""
-    powers = np.linalg.solve(coefficients.change.T, weights)
-    value = sympy.S.One
-    for constant, power in zip(coefficients.named, powers, strict=True):
-        if abs(power) > 1e-9:
-            if constant is None:
-                return sympy.exp(sympy.Float(powers @ coefficients.values))
-            base = sympy.Rational(constant.ratio) * sympy.pi**constant.pi_power
-            value *= base ** _exponent(constant.root * power)
-    return value
-
-
-def _drop_needless_abs(formula: Any) -> Any:
-    """Write ``abs(x)**2`` as ``x**2``, which SymPy does only for symbols declared real."""
-    if not formula.has(sympy.Abs):
-        return formula
-    real = {symbol: sympy.Symbol(symbol.name, real=True) for symbol in formula.free_symbols}
-    return formula.xreplace(real).xreplace({new: old for old, new in real.items()})

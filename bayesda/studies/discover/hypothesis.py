@@ -1,17 +1,19 @@
 """Whether the data support a group or a law that the user states."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
-from bayesda.studies.discover.evidence import describe, log_coefficients
-from bayesda.studies.discover.factors import Argument, Factor
+from bayesda.studies.discover.descent import Loss, orthonormal, refit
+from bayesda.studies.discover.evidence import prior_cost
+from bayesda.studies.discover.forms import LawForm
 from bayesda.studies.discover.formulas import Writer
-from bayesda.studies.discover.problem import Law, Problem, orthonormal
-from bayesda.studies.discover.search import Search
-from bayesda.studies.discover.setting import Setting
+from bayesda.studies.discover.lattice import product_cost
+from bayesda.studies.discover.measurements import Measurements, Variables, waves
+from bayesda.studies.discover.search import LawSearch
 
 _LIKELY, _CLEAR = np.log(3), np.log(20)
 
@@ -54,9 +56,9 @@ class Hypothesis:
         )
 
 
-def stated_values(setting: Setting, expression: Expression) -> tuple[np.ndarray, bool]:
-    """An expression's values in the problem's rows, and whether it is a dimensionless group."""
-    table, response = setting.table, setting.model.response
+def stated_values(variables: Variables, expression: Expression) -> tuple[np.ndarray, bool]:
+    """An expression's values in the rows searched, and whether it is a dimensionless group."""
+    table, response = variables.table, variables.response
     values, dimension = expression.evaluate(table)
     wanted = table.units[response].dimension
     start = f"The hypothesis {expression.text!r}"
@@ -72,33 +74,32 @@ def stated_values(setting: Setting, expression: Expression) -> tuple[np.ndarray,
         raise BayesdaError(f"{start} cannot be computed at {rows}. Leave those out with `where`.")
     if not values.any():
         raise BayesdaError(f"{start} is zero in every row. State another.")
-    return values[setting.rows], not dimension
+    return values[variables.rows], not dimension
 
 
-def judge(writer: Writer, search: Search, expression: Expression) -> Hypothesis:
+@np.errstate(all="ignore")
+def judge(best: Writer, search: LawSearch, expression: Expression, budget: float) -> Hypothesis:
     """Weigh a stated group or law, which pays nothing for its spelling, against a search."""
-    values, is_group = stated_values(writer.setting, expression)
-    problem, response = search.problem, writer.text(writer.response)
-    best = search.verdict()[0][0].law
-    inside = False
+    values, is_group = stated_values(best.variables, expression)
+    data, response, inside = search.data, best.text(best.response), False
     if is_group:
-        evidence, rival, scale = max(_collapses(search, values), key=lambda entry: entry[0])
-        over = f" over {writer.monomial(scale)}" if scale.any() else ""
+        evidence, rival, scale = max(_collapses(search, values, budget), key=lambda entry: entry[0])
+        form = rival.ranked()[0].form
+        over = f" over {best.text(best.product(scale))}" if scale.any() else ""
         claim = f"{response}{over} depends on this group alone"
-        inside = _contains(problem, best, scale, values)
+        inside = _contains(data, best.form, scale, values)
     else:
-        rival = _proportional(search, values)
-        law = rival.ranked()[0].law
-        evidence = rival.log_evidence(patterns=False) + describe(rival.problem, law)[0]
-        factor = np.exp(log_coefficients(rival.problem, law)[0]) * law.signs[0]
-        claim = (
-            f"{response} is a multiple of it (best fitted by {factor * np.sign(problem.size):.4g})"
-        )
-    factor = evidence - search.log_evidence(patterns=False)
-    refits = rival.problem.fit([rival.ranked()[0].law], search.noise)
-    ratio = refits[0].scale / best.scale if refits else np.inf
+        alone = Measurements(data.response, values[:, None], np.ones((1, 1)), np.ones(1))
+        rival = LawSearch(alone, [False], 1, search.rng).run(0)
+        form = rival.ranked()[0].form
+        evidence = rival.log_evidence() + prior_cost(alone, form)
+        multiple = np.exp(alone.log_coefficients(form)[0]) * form.signs[0]
+        claim = f"{response} is a multiple of it (best fitted by {multiple:.4g})"
+    factor = evidence - search.log_evidence()
+    refits = refit([form], Loss(rival.data, search.loss.relative, search.loss.robust))
+    ratio = refits[0].scale / best.form.scale if refits else np.inf
     verdict = "inconclusive"
-    if factor > _LIKELY or (factor > -_CLEAR and abs(ratio - 1) < 1e-4):  # Or it is the best law.
+    if factor > _LIKELY or (factor > -_CLEAR and ratio < 1 + 3 / len(data)):  # Or it is the best.
         verdict = "supported"
     elif inside:
         verdict = "partly supported"
@@ -107,44 +108,28 @@ def judge(writer: Writer, search: Search, expression: Expression) -> Hypothesis:
     return Hypothesis(expression.text, claim, verdict, float(factor), float(ratio), inside)
 
 
-def _proportional(search: Search, values: np.ndarray) -> Search:
-    """A search that holds the one law ``c * values``."""
-    columns = values[:, None]
-    powered = int((values > 0).all())
-    offset, basis = np.zeros(powered), np.zeros((powered, 0))
-    problem = Problem(search.problem.response, columns, np.array([False]), offset, basis)
-    return Search(problem, search.rng).hold(Factor("{}", Argument((1.0,), 0.0)))
-
-
-def _collapses(search: Search, values: np.ndarray) -> list[tuple[float, Search, np.ndarray]]:
+def _collapses(search: LawSearch, values: np.ndarray, budget: float) -> Iterator[tuple]:
     """Search for the response as a scale times a function of the group, on the likeliest scales."""
-    problem = search.problem
-    scales = problem.scales.exponents[:40] if problem.offset.any() else problem.offset[None]
-    rank = np.unique(values, return_inverse=True)[1]
-    curves = np.polynomial.chebyshev.chebvander(np.cos(np.pi * rank / rank.max(initial=1)), 4).T
-    weight = np.abs(problem.y) ** (not search.noise.log)
-    span = orthonormal(curves * weight)
-    miss = weight * (np.log(np.abs(problem.y) + 1e-300) - scales @ problem.logs.T)
+    data = search.data
+    among = data.scales if len(data.scales.exponents) else data.products
+    scales = among.exponents[: 40 if data.target.any() else 1]
+    weight = np.abs(data.y) ** (not search.loss.relative)
+    span = orthonormal(waves(values, 4) * weight)
+    miss = weight * (np.log(np.abs(data.y) + 1e-300) - scales @ data.design[1:])
     miss -= miss @ span.T @ span
-    costs = problem.scales.cost(scales) if problem.offset.any() else np.zeros(1)
-    found = []
-    for index in np.argsort(len(problem) * np.log(miss.std(axis=1) + 1e-12) + costs)[:2]:
-        columns = np.column_stack([np.exp((problem.logs + problem.centre) @ scales[index]), values])
-        powered = 1 + (values > 0).all()
-        axes = np.eye(powered)
-        pure = np.array([False, True])
-        rival = Search(Problem(problem.response, columns, pure, axes[0], axes[:, 1:]), search.rng)
-        found.append(
-            (rival.run(2).log_evidence(patterns=False) - costs[index], rival, scales[index])
-        )
-    return found
+    costs = product_cost(scales) + among.log_mass * data.target.any()
+    for index in np.argsort(len(data) * np.log(miss.std(axis=1) + 1e-12) + costs)[:2]:
+        columns = np.column_stack([np.prod(data.columns ** scales[index], axis=1), values])
+        pair = Measurements(data.response, columns, np.eye(2)[:1], np.ones(1))
+        rival = LawSearch(pair, [False], 2, search.rng).run(min(budget / 8, 2))
+        yield rival.log_evidence() - costs[index], rival, scales[index]
 
 
-def _contains(problem: Problem, law: Law, scale: np.ndarray, values: np.ndarray) -> bool:
-    """Whether a simple law's term, over another or over `scale`, is a power of a group."""
-    if not law.simple or (values <= 0).any() or np.ptp(np.log(values)) < 1e-9:
+def _contains(data: Measurements, form: LawForm, scale: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a simple law's product, alone or over another or `scale`, is a power of a group."""
+    if not form.simple or (values <= 0).any() or np.ptp(np.log(values)) < 1e-9:
         return False
-    logs = np.vstack([law.exponents, scale]) @ problem.logs.T
+    logs = np.vstack([form.numbers[form.terms, 1:], scale, 0 * scale]) @ data.design[1:]
     ratios = (logs[:, None] - logs).reshape(-1, len(values))
     ratios = ratios[ratios.std(axis=1) > 1e-9]
     return any(abs(np.corrcoef(ratio, np.log(values))[0, 1]) > 1 - 1e-6 for ratio in ratios)

@@ -1,33 +1,44 @@
-"""What `discover` returns."""
+"""What `discover` returns, and its tables."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesda.data.table import Table
-from bayesda.models.specs.laws import AdditivePowerLaw
+from bayesda.dimensions.catalogue import name_constant
+from bayesda.errors import BayesdaError
+from bayesda.models.specs.correlation import Correlation
+from bayesda.models.specs.laws import PowerLaw
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit
 from bayesda.results.summary import jsonable, paragraphs, preformatted
+from bayesda.studies.analyse.columns import take_linearly
+from bayesda.studies.discover.descent import Loss, refit
+from bayesda.studies.discover.evidence import Z_99, Candidate, weigh
+from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import Hypothesis
+from bayesda.studies.discover.measurements import Variables
 
-PATTERNED = "No simple law fits as well as that one, whose exponents are free."
-"""The note on a free law that still leaves a pattern in its residuals."""
 _FINDINGS = {
     "exact": "A simple law fits the data to within their noise",
     "ambiguous": "The data do not single out one simple law. The likeliest is",
     "free": "No simple law fits as well as one with free exponents, which is",
-    "approximate": "No law that was searched is exact: each leaves a pattern in its residuals. "
-    "The closest is",
+    "approximate": "No short law is exact: each leaves a pattern in its residuals. The best for "
+    "its length is",
     "unexplained": "The predictors explain less than half of the response's variance, so no law "
     "is established. The likeliest is",
     "violated": "The data violate the dimensional constraint: exponents that ignore the units fit "
     "far better. A quantity may be missing, or a unit wrong. Run check_dimensions, or search with "
-    "constraint='free'. The closest valid law is",
+    "constraint='auto'. The closest valid law is",
 }
+_Z_95 = 1.96
+_CURVE_ROWS = 500
+_BLUNDER, _MOST_BLUNDERS = 8.0, 0.05  # In robust scales, and as a share of the rows.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,16 +54,17 @@ class Discovery:
         (the data contradict the units).
     laws : DataFrame
         Likeliest first: the SymPy ``expression`` in SI, its ``probability``, whether its exponents
-        are ``simple``, its number of ``terms``, the ``scatter`` about it, its ``text`` and
-        ``latex``, and the same between dimensionless groups (``groups``, ``groups_latex``). The
-        probabilities fall short of 1 by the chance that the truth is none of these.
+        are ``simple``, its number of ``terms``, its ``length`` in operations, the ``scatter`` about
+        it, its ``text`` and ``latex``, and the same between dimensionless groups (``groups``,
+        ``groups_latex``). The probabilities fall short of 1 by the chance that the truth is none
+        of these.
     coefficients : DataFrame
-        Each term of the first law: its ``product`` of powers, and its ``coefficient`` in SI with a
-        99% interval.
+        Each term of the first law, inner ones too: its ``product`` of powers, the size of its
+        ``coefficient`` in SI with a 99% interval, and that coefficient's ``unit`` and ``name``.
     exponents : DataFrame
         By term and predictor, the first law's ``exponent``, and its ``estimate`` and 95% interval
         when that term's exponents are fitted freely within the constraint.
-    model : AdditivePowerLaw
+    model : Correlation
         The first law as a model, which `best` fits to `data`.
     noise : str
         The noise that suited it.
@@ -66,12 +78,13 @@ class Discovery:
     laws: pd.DataFrame
     coefficients: pd.DataFrame
     exponents: pd.DataFrame
-    model: AdditivePowerLaw
+    model: Correlation
     data: Table
     noise: str
     hypothesis: Hypothesis | None
     notes: tuple[str, ...]
     _sampling: Mapping[str, Any]
+    _floor: Callable[[], float]
 
     @property
     def exact(self) -> bool:
@@ -83,10 +96,14 @@ class Discovery:
         """The first law as a full `Fit`. It is sampled when first asked for."""
         return fit(self.model, self.data, **self._sampling)
 
+    @cached_property
+    def floor(self) -> float:
+        """The scatter about a smooth curve on rows that it has not seen; NaN if unknown."""
+        return self._floor()
+
     def finding(self) -> str:
         """Return the outcome in words, ending with the first law."""
-        finding = _FINDINGS["approximate" if PATTERNED in self.notes else self.verdict]
-        return f"{finding}: {self.laws['text'].iloc[0]}"
+        return f"{_FINDINGS[self.verdict]}: {self.laws['text'].iloc[0]}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the outcome and the tables as JSON values."""
@@ -110,12 +127,22 @@ class Discovery:
             lines.append(f"In groups: {first['groups']}")
         if self.hypothesis:
             lines.append(str(self.hypothesis))
-        lines += ["", "  probability  scatter  law"]
+        lines += ["", "  probability  length  scatter  law"]
         lines += [
-            f"  {law.probability:11.3f}  {law.scatter:7.3g}  {law.text}"
+            f"  {law.probability:11.3f}  {law.length:6}  {law.scatter:7.3g}  {law.text}"
             for law in self.laws.itertuples()
         ]
-        lines += [f"  {max(1 - self.laws['probability'].sum(), 0):11.3f}  {'':7}  any other", ""]
+        lines.append(f"  {max(1 - self.laws['probability'].sum(), 0):11.3f}  {'':15}  any other")
+        if not self.exact and self.floor > 0:
+            lines.append(f"  {'':19}  {self.floor:7.3g}  a smooth curve, as the floor")
+        lines.append("")
+        if len(carried := self.coefficients[self.coefficients["unit"] != ""]):
+            lines.append("Coefficients with units, with 99% intervals:")
+            for term in carried.itertuples():
+                size = f"{term.coefficient:.4g} [{term.lower:.4g}, {term.upper:.4g}] {term.unit}"
+                name = f", as {term.name}" if term.name else ""
+                lines.append(f"  term {term.Index}: {size}{name}")
+            lines.append("")
         if (self.exponents["lower"] < self.exponents["upper"]).any():
             lines += ["Exponents of each term when fitted freely, with 95% intervals:"]
             lines.append(self._exponent_table())
@@ -132,9 +159,86 @@ class Discovery:
                 round(row[key], 3) + 0 for key in ("estimate", "lower", "upper")
             )
             if row["lower"] == row["upper"]:
-                return f"{estimate:g} (by the units)"
+                return f"{estimate:g} (fixed)"
             return f"{estimate:.3f} [{lower:.3f}, {upper:.3f}]"
 
         cells = self.exponents.apply(cell, axis=1)
         table = pd.DataFrame({f"term {k}": cells[k] for k in self.coefficients.index})
         return "\n".join(f"  {line}" for line in table.rename_axis(None).to_string().splitlines())
+
+
+def sound_rows(best: Candidate, loss: Loss) -> np.ndarray:
+    """Return all the rows but a few that the best law shows to be blunders."""
+    residual = loss.misses(loss.data.values(best.form).total).residual[0]
+    far = loss.robust & (np.abs(residual) > _BLUNDER * best.form.scale)
+    return ~far | (far.mean() > _MOST_BLUNDERS)
+
+
+def law_table(listed: Mapping[Writer, float], loss: Loss, sound: np.ndarray) -> pd.DataFrame:
+    """Return a row for each formula, given its probability."""
+    rows = []
+    for formula, probability in listed.items():
+        law, groups = [(formula.response, formula.expression)], formula.in_groups()
+        residual = loss.misses(loss.data.values(formula.form).total).residual[0, sound]
+        rows.append(
+            {
+                "expression": formula.expression,
+                "probability": probability,
+                "simple": formula.form.simple,
+                "terms": len(formula.form.terms),
+                "length": int(formula.expression.count_ops()),
+                "scatter": np.sqrt(np.mean(residual**2)) * (1 if loss.relative else loss.data.size),
+                "text": formula.write(law),
+                "latex": formula.write(law, "latex"),
+                "groups": formula.write(groups),
+                "groups_latex": formula.write(groups, "latex"),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def coefficient_table(formula: Writer, best: Candidate) -> pd.DataFrame:
+    """Return each term's coefficient with its 99% interval, its unit and what it may be."""
+    variables, data, form, rows = formula.variables, formula.variables.data, best.form, []
+    spread = np.r_[1, -data.centre] @ best.spread.reshape(*form.numbers.shape, -1)
+    for term in form.terms:
+        reach = Z_99 * np.linalg.norm(spread[term]) * np.array([0, -1, 1])
+        ends = np.exp(data.log_coefficients(form)[term] + reach)
+        powers = data.shortfall(form)[term].round(3 if form.open[term].any() else 9)
+        dimension = variables.dimension(powers)
+        named = (dimension.si_unit, name_constant(dimension, *ends[1:])) if dimension else ("", "")
+        rows.append((formula.text(formula.product(form.numbers[term, 1:])), *ends, *named))
+    columns = ["product", "coefficient", "lower", "upper", "unit", "name"]
+    return pd.DataFrame(rows, columns=columns).rename_axis("term")
+
+
+def exponent_table(variables: Variables, best: Candidate, loss: Loss) -> pd.DataFrame:
+    """Free each term in turn, to show how closely the data fix its exponents."""
+    form, tables = replace(best.form, with_units=best.has_units), {}
+    for place, term in enumerate(form.terms):
+        freed = loss.data.loosened(form, [term])
+        estimate, reach = form.numbers[term, 1:], np.where(freed.free[term, 1:], np.nan, 0)
+        for fitted in filter(None, (weigh(found, loss) for found in refit([freed], loss))):
+            estimate = fitted.form.numbers[term, 1:]
+            spread = fitted.spread.reshape(*form.numbers.shape, -1)[term, 1:]
+            reach = _Z_95 * np.linalg.norm(spread, axis=1) * freed.free[term, 1:]
+        columns = {"exponent": form.numbers[term, 1:], "estimate": estimate}
+        columns |= {"lower": estimate - reach, "upper": estimate + reach}
+        tables[place] = pd.DataFrame(columns, index=variables.labels)
+    return pd.concat(tables, names=["term", "predictor"])
+
+
+def floor(variables: Variables, relative: bool, free: bool, sound: np.ndarray, seed: int) -> float:
+    """Return a smooth curve's scatter on rows that it has not seen; NaN if none can be fitted."""
+    table, response, rows = variables.table, variables.response, variables.rows[sound]
+    seen, held = map(table.take, np.split(rows[:2000], [min(_CURVE_ROWS, 3 * len(rows) // 4)]))
+    names = [name for name in variables.predictors if table.varies(name) or not free]
+    model = PowerLaw(response, names, constraint="free" if free else "hard", curve=True)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            curve = fit(*take_linearly(model, seen), draws=200, random_seed=seed)
+            median = table.units[response].to_si(curve.predict(held)["median"].to_numpy())
+        except BayesdaError:
+            return np.nan
+        y = held.si(response)
+        return float(np.sqrt(np.mean((np.log(median / y) if relative else median - y) ** 2)))

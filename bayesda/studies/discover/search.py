@@ -1,311 +1,269 @@
-"""The search itself: grow sums a term at a time, round their exponents, and rank the results."""
+"""The search itself: grow the best few forms of each size an edit at a time, and rank them."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from concurrent.futures import Executor
+from functools import cache, partial
+from itertools import compress, islice, product
 
 import numpy as np
+from tqdm import tqdm
 
-from bayesda.studies.discover import proposals
-from bayesda.studies.discover.adequacy import pattern_evidence
-from bayesda.studies.discover.evidence import Scored, describe, noise_cost, same_function, score
-from bayesda.studies.discover.factors import Factor
-from bayesda.studies.discover.problem import SAMPLE_ROWS, Law, Noise, Problem
-from bayesda.studies.discover.rivals import rivals
+from bayesda.graph.blocks import showing_progress
+from bayesda.studies.discover import edits, evidence
+from bayesda.studies.discover.descent import Loss, refit
+from bayesda.studies.discover.evidence import Candidate, pattern_odds, rough_score, settled
+from bayesda.studies.discover.forms import TOP, LawForm
+from bayesda.studies.discover.measurements import Measurements
+from bayesda.studies.parallel import map_seeded
 
-_MIDDLE_ROWS = 1500
-# Prior cost, in nats, of the truth being the best law plus a smooth correction.
-_OTHER_COST = 3.0
-# Lengths of laws in nats. A cosine costs about 4, and three terms with one cosine about 16.
-_SHORT, _LONG = 8.0, 24.0
 CONFIDENT = 0.9
+CLEARLY_CLOSER = 1.15  # The ratio of scatters that justifies constants with units.
+_FEW_ROWS, _MORE_ROWS = 128, 500  # Enough to race starts, and to see a weak term.
+_RACED = 12  # Edits of one form in one round.
+_OUTLOOK = 15  # How much a form's scatter says of its children, in nats for each unit of its log.
+_MOST_PRODUCTS = 6
+_ROUNDS_A_SECOND = 1.2  # Of the budget. An ordinary machine does them in half the time.
+
+clock = time.monotonic
 
 
-class Search:
-    """The laws tried so far on one problem, all scored under the noise that suits the best."""
+class LawSearch:
+    """The forms tried so far on some measurements, all weighed by the loss that suits the best.
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem = problem
-        self.rng = rng
-        self.noise = Noise(log=bool((problem.y > 0).all()))
-        self._pool: dict[tuple, Scored] = {}
-        self._refined: set[Scored] = set()
-        self._challenged: set[Scored] = set()
-        self._costs: dict[tuple, float] = {}
-        self._patterns: dict[Scored, float] = {}
+    `sides` says whether to try forms whose constants have no units, those with units, or both.
+    """
 
-    def run(self, max_terms: int) -> "Search":
-        """Add terms until a law fits and one term more does not help."""
-        problem = self.problem
-        parents = self._explore([proposals.single_term(problem)])
-        if not self._settled() or not self._pool:
-            parents += self._explore(proposals.with_multipliers(problem))
-        if self._pool and not self._settled():
-            firsts = [law.multiplier for law in parents if law.multiplier][:2]
-            self._explore([law for f in firsts for law in proposals.with_multipliers(problem, f)])
-        if max_terms == 1 and self._pool:
-            self._challenge(1)
-        for terms in range(2, max_terms + 1):
-            if not self._pool:
+    def __init__(
+        self,
+        data: Measurements,
+        sides: Sequence[bool],
+        max_terms: int,
+        rng: np.random.Generator,
+        executor: Executor | None = None,
+    ) -> None:
+        self.data, self.sides, self.max_terms = data, sides, max_terms
+        self.loss = Loss(data, relative=bool(data.y.min() > 0 or data.y.max() < 0))
+        self.cut_short = False
+        self._executor, self.rng = executor, rng
+        self._pool: dict[tuple, Candidate] = {}
+        self._grown: Counter[tuple] = Counter()  # Rounds spent on each shape, and on each size.
+        self._shelves = cache(partial(edits.simplest_shelves, data))
+        self._patterns: dict[Candidate, float] = {}
+        self._judged = np.inf
+
+    @np.errstate(all="ignore")
+    def run(self, budget: float) -> "LawSearch":
+        """Search until a law fits and its neighbours do not, or the rounds or seconds run out."""
+        deadline = clock() + budget
+        for side in self.sides:
+            seeds = edits.single_terms(self.data, side)
+            for loss, passes in ((self.loss, 3), (Loss(self.data, False), 1)):
+                fitted = refit(seeds, loss, _MORE_ROWS)
+                fitted = [form for form in fitted if self.data.computable(form.numbers[0, 1:])]
+                self._develop(fitted[:1] or seeds[:1], passes)
+        rounds = range(math.ceil(_ROUNDS_A_SECOND * budget))
+        for _ in tqdm(rounds, "Searching", leave=False, delay=2, disable=not showing_progress()):
+            self._choose_loss()
+            parent = self._next() if self._pool else None
+            self.cut_short = parent is not None and clock() > deadline
+            if parent is None or self.cut_short:
                 break
-            parents = self._grow(sorted(parents, key=self._merit), terms)
-            self._challenge(max_terms)
-            best = self.ranked()[0]
-            if len(best.law) < terms and (terms > 2 or self.pattern(best) < 0):
-                break
+            self._grow(*parent)
+        self._choose_loss()
         return self
 
-    def hold(self, multiplier: Factor) -> "Search":
-        """Try only a single term times one multiplier."""
-        self._explore([proposals.single_term(self.problem, multiplier)])
-        return self
+    def ranked(self) -> list[Candidate]:
+        """Return the candidates, likeliest first. Constants carry units only if that is needed."""
+        ranked = sorted(self._pool.values(), key=lambda candidate: candidate.score)
+        pure = [candidate for candidate in ranked if not candidate.has_units]
+        if pure and pure[0] is not ranked[0]:
+            near = pure[0].form.scale < CLEARLY_CLOSER * ranked[0].form.scale
+            if not near or (self.pattern(pure[0]) > 0 > self.pattern(ranked[0])):
+                return ranked
+        return pure or ranked
 
-    def ranked(self) -> list[Scored]:
-        """Every law scored, best first."""
-        return sorted(self._pool.values(), key=lambda scored: scored.score)
+    def pattern(self, candidate: Candidate) -> float:
+        """Return the log odds that the truth is this law plus a correction, and not the law."""
+        if candidate not in self._patterns:
+            odds = pattern_odds(candidate.form, self.loss, 1000)
+            if odds < 20 and len(self.data) > 1000:
+                odds = pattern_odds(candidate.form, self.loss)
+            self._patterns[candidate] = odds
+        return self._patterns[candidate]
 
-    def pattern(self, scored: Scored) -> float:
-        """Log odds that the truth is this law plus a correction, and not the law itself."""
-        if scored not in self._patterns:
-            evidence = pattern_evidence(self.problem, scored.law, self.noise)
-            self._patterns[scored] = evidence - _OTHER_COST
-        return self._patterns[scored]
+    def log_evidence(self) -> float:
+        """Return that of all the candidates, up to a constant that depends on the response."""
+        return float(np.logaddexp.reduce([-candidate.score for candidate in self.ranked()]))
 
-    def verdict(self) -> list[tuple[Scored, float]]:
-        """The distinct laws that hold any probability, and the best simple one of each length.
+    def probabilities(self) -> dict[Candidate, float]:
+        """Return the distinct laws that hold any probability, likeliest first.
 
-        The probabilities fall short of 1 by the chance that none of the laws is right.
+        They fall short of 1 by the chance that none of them is right.
         """
         ranked = self.ranked()
-        # Functions used as mere curve fitting extrapolate badly, and so do terms that chase a
-        # pattern without ending it. Such a law is shown only if it is much the closer.
-        trusted = self.pattern(ranked[0]) < 0
-        modest = [
-            s for s in ranked if len(s.law) < 3 or s.length < _LONG or (s.law.plain and trusted)
-        ]
-        if modest and modest[0].law.scale < 3 * ranked[0].law.scale:
-            ranked = modest
-        logs = ranked[0].score - np.array([scored.score for scored in ranked])
-        shares = np.exp(logs - ranked[0].score - self.log_evidence())
-        merged: dict[Scored, float] = {}
-        for scored, share, log in zip(ranked, shares, logs, strict=True):
-            sole = not any(s.law.simple and len(s.law) == len(scored.law) for s in merged)
-            if log > -12 or (scored.law.simple and sole):
-                twins = (s for s in merged if same_function(self.problem, s, scored))
-                first = next(twins, scored)
-                merged[first] = merged.get(first, 0.0) + float(share)
-        return sorted(merged.items(), key=lambda entry: -entry[1])
+        best = ranked[0]
+        others = np.array([self.pattern(best), self._unseen(best)]) - best.score
+        total = np.logaddexp.reduce([self.log_evidence(), *others])
+        merged: dict[Candidate, float] = {}
+        forms = {c: settled(c, self.loss) for c in ranked[:25] if c.score < best.score + 10}
+        for candidate, form in forms.items():
+            twins = (c for c in merged if evidence.same_function(self.data, forms[c], form))
+            first = next(twins, candidate)
+            merged[first] = merged.get(first, 0.0) + float(np.exp(-candidate.score - total))
+        return dict(sorted(merged.items(), key=lambda entry: -entry[1]))
 
-    def log_evidence(self, *, patterns: bool = True) -> float:
-        """Of the laws and their corrections, up to a constant that depends on the response."""
-        ranked = self.ranked()
-        scores = np.array([scored.score for scored in ranked])
-        others = [self.pattern(ranked[0]), 1.0 if self._doubtful(ranked[0]) else -np.inf]
-        return float(np.logaddexp.reduce(np.r_[-scores, others[: 2 * patterns] - scores[0]]))
+    def _unseen(self, best: Candidate) -> float:
+        """Log odds that the truth is a form that was never tried, and fits as well.
 
-    def _doubtful(self, best: Scored) -> bool:
-        """Whether a law may be only a series that has been carried down to the noise.
-
-        Long laws are so many that some will match any smooth function, and they are too many to
-        count. A true one gives itself away by leaving far less scatter than any shorter law.
+        Long forms are so many that some will match any smooth function. A true one gives itself
+        away by leaving far less scatter than any shorter form.
         """
-        shorter = [s.law.scale for s in self._pool.values() if s.length < best.length - 3]
-        return best.length > _LONG and min(shorter, default=np.inf) < 10 * best.law.scale
+        shorter = [c.form.scale for c in self._pool.values() if c.length < best.length - 3]
+        gap = np.log(min(shorter, default=np.inf) / best.form.scale)
+        return 0.5 * (best.length - 24) - 3 * gap
 
-    def _settled(self) -> bool:
-        if not self._pool or not self.ranked()[0].law.simple:
-            return False
-        return self.verdict()[0][1] > CONFIDENT
+    def _next(self) -> tuple[Candidate, int] | None:
+        """The form to grow, and how many terms its children may have.
 
-    def _grow(self, parents: list[Law], terms: int) -> list[Law]:
-        """Try sums of `terms` terms, plainest first, and return the best free ones."""
-        leaders: list[Law] = []
-        self._extend_simple(terms)
-        for starts in self._starts(parents, leaders, terms):
-            best = self.ranked()[0]
-            plain, tried = best.law.plain, bool(leaders)
-            enough = (plain and len(best.law) < terms) or (
-                tried and (plain or best.length < _SHORT)
-            )
-            if enough and self._settled():
-                break
-            leaders += self._explore(starts())
-            self._refine(terms)
-        return leaders
-
-    def _starts(
-        self, parents: list[Law], leaders: list[Law], terms: int
-    ) -> list[Callable[[], list[Law]]]:
-        """Sources of free starts, each raced apart lest ornate laws crowd out plain ones.
-
-        The last builds on the `leaders` that the others found.
+        It is the best of its size, and the small sizes have the most turns. Once a law fits, only
+        its rivals are sought, and the longer it is, the longer they are sought for.
         """
-        problem = self.problem
-        plain = [law for law in parents if law.plain][:2]
-        ornate = [law for law in parents if not law.plain][:2]
-        if terms == 2:
-            ornate += [
-                replace(law, factors=(law.multiplier,), multiplier=None) for law in ornate[:1]
-            ]
+        best, pool = self.ranked()[0], sorted(self._pool.values(), key=_outlook)
+        largest, patience = _MOST_PRODUCTS, np.inf
+        if self.pattern(best) < 0:
+            largest = min(len(best.form.terms) + (not best.form.simple), largest)
+            patience = (best.length - 8) / 3 + 3 * (self._unseen(best) > -3 or not best.form.simple)
+            if largest > 1 and not self._grown[_lineage(best)]:
+                return best, largest
+        pure = min((c.form.scale for c in pool if not c.form.with_units), default=np.inf)
+        with_units = best.has_units and pure > CLEARLY_CLOSER * best.form.scale
 
-        def grown(laws: list[Law], factors: bool) -> list[Law]:
-            count = 6 if terms > 2 else 3 if factors else 2
-            return [
-                child
-                for law in laws
-                for child in proposals.with_another_term(
-                    problem, law, self.noise, count, factors=factors
-                )
-            ]
+        def effort(candidate: Candidate) -> tuple[float, float]:
+            size, side = len(candidate.form.terms), candidate.form.with_units
+            turn = (self._grown[_tier(candidate)] + 1) * (1.3, 1, 1.2, 1.7, 2.5)[size - 1]
+            again = 8 * self._grown[_lineage(candidate)]
+            return turn * (1 if side == with_units else 5), _outlook(candidate) + again
 
-        def fresh(factors: bool) -> list[Law]:
-            starts = proposals.at_random(problem, terms, self.noise, self.rng, factors=factors)
-            return starts + grown(plain, factors)
+        leaders = {(c.form.shape, c.form.with_units): c for c in pool[::-1]}.values()
+        waiting = [c for c in leaders if len(c.form.terms) < largest]
+        waiting = [candidate for candidate in waiting if self._grown[_lineage(candidate)] < 3]
+        parent = min(waiting, key=effort, default=None)
+        return (parent, largest) if parent and effort(parent)[0] < max(patience, 1.5) else None
 
-        def multiplied() -> list[Law]:
-            starts = []
-            for law in leaders:
-                if law.plain and terms == 2:
-                    count = 24 if law.power == 1 else 3
-                    starts += proposals.with_a_multiplier(problem, law, self.noise, count)
-            for law in sorted(leaders, key=self._merit)[:1]:
-                starts += proposals.with_other_factors(problem, law)
-            return starts
+    def _grow(self, parent: Candidate, largest: int) -> None:
+        page, data = self._grown[_lineage(parent)], self.data
+        self._grown.update([_lineage(parent), _tier(parent)])
+        is_close = parent.form.scale < 1.2 * self.ranked()[0].form.scale
+        near = self._develop([parent.form], 1) if not (parent.form.simple or page) else []
+        form = min([parent, *near], key=_outlook).form
+        weak = len(data) > 1000 and self.pattern(parent) < 100
+        rows, room = _MORE_ROWS if weak else _FEW_ROWS, largest - len(form.terms)
+        starts: list[list[LawForm]] = []
+        if room > 0:
+            growth = edits.Growth(form, self.loss, rows, loose=self.pattern(parent) > 0)
+            shapes = growth.edits(offered := self._shelves(form.with_units, rows), room)
+            starts += islice(shapes, page * _RACED, (page + 1) * _RACED)
+            if form.numbers[0, 1:][data.signed].any() and len(form.terms) == 1:
+                # A column's sign may stand in for that of a function of it.
+                bare = form.scaled([0], 1, -form.numbers[0] * np.r_[0, data.signed])
+                shapes = edits.Growth(bare, self.loss, rows).edits(offered, room)
+                starts += islice(shapes, 0 if data.shortfall(bare).any() else 6)
+            for alike in edits.splits(form, data, self.rng) if form.algebraic else ():
+                starts.append([data.loosened(start) for start in alike])
+        if is_close and not page:
+            starts += edits.swaps(form, self.loss, rows)
+            starts += [[fewer] for fewer in edits.reductions(form, data)]
+            starts += [[other] for other in edits.regroupings(form)]
+        widths = [max(map(first.width, (TOP, *first.factors))) for first, *_ in starts]
+        starts = list(compress(starts, np.less_equal(widths, self.max_terms)))
+        raced = self._map(partial(_race, self.loss, rows), starts)
+        costs = {f: rough_score(data, f) for f in raced}
+        plain = sorted(raced, key=lambda f: costs[f] - f.loss + _OUTLOOK * np.log(f.scale))
+        chosen = sorted(raced, key=costs.__getitem__)[:5] + plain[:2]
+        chosen += [form for form in plain if form.algebraic][:3]
+        if self.pattern(self.ranked()[0]) < 0:  # Simple constants may yet decide.
+            chosen += sorted((form for form in raced if form.simple), key=costs.__getitem__)[:10]
+        admitted = self._develop(list(dict.fromkeys(chosen)), 0)
+        # Only forms that fit about as well as any are worth rounding now.
+        closest = min(candidate.form.scale for candidate in self._pool.values())
+        close = [c for c in admitted if not c.form.simple and c.form.scale < 1.05 * closest]
+        forms = [c.form for c in sorted(close, key=lambda c: c.score)[:4]]
+        self._develop(forms, 3 if self.pattern(self.ranked()[0]) < 10 else 0)
 
-        return [
-            lambda: fresh(False),
-            lambda: fresh(True) + grown(ornate, False) + grown(ornate, True),
-            multiplied,
-        ]
+    def _map(self, work: Callable[..., list], items: Sequence) -> list:
+        lists: list = map_seeded(partial(_unseeded, work), items, self.rng, self._executor)
+        return [found for some in lists for found in some]
 
-    def _explore(self, starts: Sequence[Law]) -> list[Law]:
-        """Race free laws on ever more rows, round the winners, and return the best of each form."""
-        fit = self.problem.fit
-        # No descent on the log scale can move the place where a response changes sign.
-        rough = self.noise._replace(log=self.noise.log and bool((self.problem.y > 0).all()))
-        laws = fit(starts, rough, rows=SAMPLE_ROWS, steps=8)
-        laws = self._leaders(laws, 16, of_a_form=3)
-        laws = fit(laws, rough, rows=2 * SAMPLE_ROWS, steps=15)
-        laws = fit(self._leaders(laws, 8, of_a_form=2), self.noise, rows=_MIDDLE_ROWS, steps=10)
-        leaders = self._leaders(laws, 8)
-        if leaders and self._choose_noise(leaders[0]):
-            leaders = self._leaders(fit(leaders, self.noise, rows=_MIDDLE_ROWS), 8)
-        self._round(self._admit(leaders, 5))
-        return leaders
+    def _develop(self, forms: Sequence[LawForm], passes: int) -> list[Candidate]:
+        work = partial(edits.develop, loss=self.loss, rows=_MORE_ROWS, passes=passes)
+        found = self._map(work, forms)
+        for candidate in found:
+            rival = self._pool.setdefault(candidate.form.identity, candidate)
+            if candidate.score < rival.score - 0.01:
+                self._pool[candidate.form.identity] = candidate
+        return found
 
-    def _challenge(self, terms: int) -> None:
-        """Try the short laws that resemble the best, unless that is a bare product."""
-        best = self.ranked()[0]
-        bare = len(best.law) == 1 and best.law.plain and self._settled()
-        if not bare and best not in self._challenged:
-            fits = self.pattern(best) < 0
-            self._try_simple(rivals(self.problem, best.law, self.noise, terms, fits=fits))
-            self._challenged |= {best, self.ranked()[0]}
+    def _choose_loss(self) -> None:
+        """Take the loss that suits the best form, and weigh the leading candidates again by it."""
+        best = min(self._pool.values(), key=lambda candidate: candidate.score, default=None)
+        if best is None or best.score > self._judged - 10:
+            return
+        # A form that misses makes any tails look heavy.
+        doubt = 0.2 * len(self.data) * (self.pattern(best) > 20)
+        costs = {}
+        for relative, robust in product((False, True), repeat=2):
+            loss = Loss(self.data, relative, robust)
+            for form in refit([best.form], loss, steps=6):
+                costs[loss] = form.loss + loss.offset + doubt * robust
+        loss = min(costs, key=costs.__getitem__, default=self.loss)
+        self._judged = best.score
+        if (loss.relative, loss.robust) != (self.loss.relative, self.loss.robust):
+            pool = sorted(self._pool.values(), key=lambda candidate: candidate.merit)
+            leaders = {(c.form.shape, c.form.with_units, c.form.simple): c.form for c in pool[::-1]}
+            before = self.loss, self._pool
+            self.loss, self._pool = loss, {}
+            self._develop([best.form], 3)
+            self._develop(list(leaders.values()), 0)
+            if not self._pool:  # The refitted forms are undefined in some row.
+                self.loss, self._pool = before
+            self._judged = min(candidate.score for candidate in self._pool.values())
 
-    def _round(self, fitted: Sequence[Scored]) -> None:
-        fitted = [scored for scored in fitted if not scored.law.simple]
-        laws = [law for scored in fitted for law in proposals.rounded(self.problem, scored, 10)]
-        self._try_simple(laws)
 
-    def _extend_simple(self, terms: int) -> None:
-        """Add a simple term to the best simple laws: this works where noise blurs a free fit."""
-        parents = [s.law for s in self.ranked() if s.law.simple and len(s.law) == terms - 1]
-        self._try_simple(
-            [
-                child
-                for law in parents[: 1 if self._settled() else 3]
-                for factors in (False, True)
-                for child in proposals.with_another_term(
-                    self.problem, law, self.noise, 2 if factors else 4, factors=factors
-                )
-            ]
-        )
+def _unseeded(function: Callable, item: object, rng: np.random.Generator) -> object:
+    return function(item)
 
-    def _refine(self, terms: int) -> None:
-        """Vary the best simple laws of a length: other powers, a term freed, a term dropped."""
-        best = [s for s in self.ranked() if s.law.simple and len(s.law) == terms][:2]
-        best = [s for s in best if s.score < self.ranked()[0].score + 50 and s not in self._refined]
-        self._refined.update(best)
-        self._try_simple([law for s in best for law in proposals.under_other_powers(s.law, s.lead)])
-        loose = [s.law.loosened(free) for s in best for free in np.eye(terms, dtype=bool).tolist()]
-        loose = self.problem.fit(loose, self.noise, rows=_MIDDLE_ROWS, steps=8)
-        self._round(self._admit(self._leaders(loose, 4), 4))
-        top = self.ranked()[0].law
-        if len(top) == terms and self.pattern(self.ranked()[0]) < 0:
-            shorter = [top.without(term) for term in range(terms)]
-            self._try_simple([law for law in shorter if law.simple])
-            self._explore([law.loosened() for law in shorter])
 
-    def _try_simple(self, laws: Sequence[Law]) -> None:
-        fresh = list({law.form: law for law in laws if law.form not in self._pool}.values())
-        fresh = self.problem.fit(fresh, self.noise, rows=SAMPLE_ROWS, steps=6)
-        fresh = self._leaders(fresh, 40, margin=25)
-        fresh = self.problem.fit(fresh, self.noise, rows=_MIDDLE_ROWS, steps=6)
-        self._admit(self._leaders(fresh, 16, margin=15), 16)
+def _outlook(candidate: Candidate) -> float:
+    """How poor a parent it is likely to be."""
+    return _OUTLOOK * np.log(candidate.form.scale) + candidate.length
 
-    def _admit(self, laws: Sequence[Law], count: int) -> list[Scored]:
-        """Fit the best few to every row and score them, but only one that is far behind."""
-        if not laws:
-            return []
-        target = self._merit(laws[0])
-        if self._pool and len(self.problem) > _MIDDLE_ROWS:
-            target = min([target, *map(self._merit, self._incumbent())])
-        close = [laws[0], *(law for law in laws[1:count] if self._merit(law) < target + 20)]
-        fitted = [law.ordered() for law in self.problem.fit(close, self.noise, steps=12)]
-        if not self.problem.basis.size:  # The units leave nothing to fit but coefficients.
-            fitted = [law.loosened([False] * len(law)) for law in fitted]
-        admitted = [s for law in fitted if (s := score(self.problem, law, self.noise))]
-        for scored in admitted:
-            rival = self._pool.get(scored.law.form)
-            if rival is None or scored.score < rival.score:
-                self._pool[scored.law.form] = scored
-        return admitted
 
-    def _incumbent(self) -> list[Law]:
-        """The best law so far, with its loss on the rows that rivals were last fitted to."""
-        return self.problem.fit([self.ranked()[0].law], self.noise, rows=_MIDDLE_ROWS, steps=1)
+def _tier(candidate: Candidate) -> tuple:
+    """What takes turns. Forms with functions are kept apart, lest they crowd out plain ones."""
+    form = candidate.form
+    return len(form.terms), form.with_units, form.algebraic
 
-    def _choose_noise(self, law: Law) -> bool:
-        """Take the noise that best suits a law, if it is the closest yet. True if that is new."""
-        if self._pool and any(rival.loss < law.loss for rival in self._incumbent()):
-            return False
-        problem, costs = self.problem, {}
-        for log in (False, True) if problem.y.all() else (False,):
-            for noise in (Noise(log), Noise(log, robust=True)):
-                for fitted in problem.fit([law], noise, rows=_MIDDLE_ROWS, steps=10):
-                    costs[noise] = fitted.loss + noise_cost(problem, noise, _MIDDLE_ROWS)
-        noise = min(costs, key=costs.__getitem__, default=self.noise)
-        if noise == self.noise:
-            return False
-        kept = [scored.law for scored in self.ranked()]
-        before = self.noise, self._pool
-        self.noise, self._pool = noise, {}
-        kept = problem.fit(
-            kept[: 8 if len(problem) > _MIDDLE_ROWS else 40], noise, rows=_MIDDLE_ROWS
-        )
-        self._admit(self._leaders(kept, 40), 40)
-        if before[1] and not self._pool:  # The refitted laws are undefined in some row.
-            self.noise, self._pool = before
-        return self.noise == noise
 
-    def _merit(self, law: Law) -> float:
-        """A rough score, for laws of one length fitted to the same rows."""
-        if law.form not in self._costs:
-            self._costs[law.form] = describe(self.problem, law)[0]
-        return law.loss + self._costs[law.form]
+def _lineage(candidate: Candidate) -> tuple:
+    """What is grown only so often. A shape counts as new again once it fits much better."""
+    form = candidate.form
+    return form.shape, form.with_units, round(2 * np.log(form.scale))
 
-    def _leaders(
-        self, laws: Sequence[Law], count: int, *, of_a_form: int = 1, margin: float = np.inf
-    ) -> list[Law]:
-        """The best laws, with no more than a few of each form, and no two at the same optimum."""
-        ranked = sorted(((self._merit(law), law) for law in laws), key=lambda entry: entry[0])
-        seen: Counter[tuple] = Counter()
-        kept: list[Law] = []
-        for merit, law in ranked:
-            if len(kept) == count or merit > ranked[0][0] + margin:
-                break
-            repeat = any(law.form == k.form and abs(law.loss - k.loss) < 0.02 for k in kept)
-            if seen[law.form] < of_a_form and not repeat:
-                seen[law.form] += 1
-                kept.append(law)
-        return kept
+
+@np.errstate(all="ignore")
+def _race(loss: Loss, rows: int, starts: list[LawForm]) -> list[LawForm]:
+    """The best of some starts as given, with all but the newest exponents fitted, and with all."""
+    data, size = loss.data, len(starts[0].kinds)
+    given = refit(starts, loss, rows, 4)
+    # The first fit may shrink a new part that only helps once the old exponents give way.
+    partly = refit([data.loosened(f, range(size - 2)) for f in starts + given[:2]], loss, rows, 7)
+    free = refit([data.loosened(form) for form in partly[:4]], loss, rows, 14)
+    found = [
+        min((f for f in forms if f.loss < forms[0].loss + 4), key=partial(rough_score, data))
+        for forms in (given, partly, free)
+        if forms
+    ]
+    return list({form.free.tobytes(): form for form in found}.values())

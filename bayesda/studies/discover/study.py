@@ -1,34 +1,35 @@
 """The `discover` function."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from bayesda.dimensions.groups import pi_groups
 from bayesda.errors import BayesdaError, check_choice, warn
 from bayesda.formula.expression import Expression
 from bayesda.graph.blocks import working
 from bayesda.inference.sampling import SAMPLERS
 from bayesda.models import options
-from bayesda.models.specs.laws import PowerLaw
+from bayesda.models.specs.correlation import Correlation
 from bayesda.reading.read import read
 from bayesda.results.fitting import Seed, generator
-from bayesda.studies.discover.constants import Z_99, Coefficients
-from bayesda.studies.discover.evidence import Scored, log_coefficients, score
+from bayesda.studies.discover import result
+from bayesda.studies.discover.descent import Loss, refit
+from bayesda.studies.discover.edits import single_terms
+from bayesda.studies.discover.evidence import Candidate, rough_score, settled
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import judge, stated_values
-from bayesda.studies.discover.marquardt import misfit
-from bayesda.studies.discover.proposals import single_term
-from bayesda.studies.discover.result import PATTERNED, Discovery
-from bayesda.studies.discover.search import CONFIDENT, Search
-from bayesda.studies.discover.setting import Setting
+from bayesda.studies.discover.measurements import Variables
+from bayesda.studies.discover.search import CLEARLY_CLOSER, CONFIDENT, LawSearch
 
 _MOST_TERMS = 4
 _MOST_LAWS = 5
 _LEAST_LISTED = 1e-3
-_Z_95 = 1.96
+_LONG = 35  # Nats. A form this long that has many equals is mere curve fitting.
 
 
 def discover(
@@ -38,20 +39,20 @@ def discover(
     *,
     exclude: Sequence[str] | None = None,
     hypothesis: str | None = None,
-    constraint: str = "hard",
+    constraint: str = "auto",
     max_terms: int = _MOST_TERMS,
+    budget: float = 20.0,
+    executor: Executor | None = None,
     sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
     random_seed: Seed = None,
-) -> Discovery:
+) -> result.Discovery:
     """Search for a simple, dimensionally valid law.
 
-    The laws have the form ``y = F_0 * (sum of s_j * F_j * T_j^m)^(1/m)``. Each ``T_j`` is a
-    product of simple rational powers of the predictors with the response's dimension,
-    ``s_j`` is a sign, and the optional ``F_j`` are common functions (sine, exponential,
-    logarithm, ...) of dimensionless columns or simple groups. Whether the noise is additive or
-    multiplicative, and whether it has outliers, is judged from the data.
+    A law is a sum of terms. Each is a coefficient times powers of the predictors, and perhaps
+    times powers of brackets or common functions, which hold such sums again. Whether the noise is
+    additive or multiplicative, and whether it has outliers, is judged from the data.
 
     Parameters
     ----------
@@ -65,23 +66,28 @@ def discover(
         An expression to test. If dimensionless, it is a group on which alone the response, over a
         simple scale, is said to depend. Otherwise it is a law, up to a constant factor.
     constraint
-        ``"free"`` lets coefficients carry units, for data that lack a physical constant.
+        Whether coefficients may carry units: where the data need it (``"auto"``), never
+        (``"hard"``) or always (``"free"``).
     max_terms
-        The most terms in a law, up to 4.
+        The most terms in any one sum, up to 4.
+    budget
+        The most seconds to search for. An easy law stops at once.
+    executor
+        Spreads the fits of each round. The result is the same.
     sampler, draws, chains
         Passed to `fit` for `Discovery.best`.
     random_seed
-        Makes the result repeatable.
+        Makes the result repeatable, unless the budget cuts the search short.
 
     Raises
     ------
     BayesdaError
-        If no product of the predictors has the response's dimension.
+        If the constraint is hard, and no product of the predictors has the response's dimension.
 
     Warns
     -----
     BayesdaWarning
-        If the data plainly violate the dimensional constraint.
+        If the constraint is hard, and the data plainly violate it.
 
     Examples
     --------
@@ -91,178 +97,137 @@ def discover(
     >>> discover(data, "period", random_seed=1).laws["text"][0]
     'period = 2*pi*sqrt(L/g)'
     """
-    check_choice("constraint", constraint, ("hard", "free"))
+    check_choice("constraint", constraint, ("auto", "hard", "free"))
     check_choice("sampler", sampler, SAMPLERS)
     max_terms = options.whole("max_terms", max_terms, 1, _MOST_TERMS)
     draws, chains = options.whole("draws", draws), options.whole("chains", chains)
+    budget = options.positive("budget", budget)
     stated = None if hypothesis is None else Expression(hypothesis)
     rng = generator(random_seed)
     seed = int(rng.integers(2**31))
-    asked = PowerLaw(
-        response,
-        predictors,
-        exclude=exclude,
-        constraint=constraint,
-        noise="normal",
-        noise_scale="linear",
-        independent=True,
-    )
-    setting = Setting.build(read(data), asked, rng)
+    options.name("response", response)
+    predictors, exclude = options.names("predictors", predictors), options.names("exclude", exclude)
+    variables = Variables.of(read(data), response, predictors, exclude or (), rng)
     if stated:
-        stated_values(setting, stated)  # A mistake should not wait for the search.
-    writer = Writer(setting)
+        stated_values(variables, stated)  # A mistake should not wait for the search.
 
-    with working("Searching", False):
-        search = Search(setting.problem, rng).run(max_terms)
-        if not search.ranked():
+    with working("Searching"), np.errstate(all="ignore"):
+        search = LawSearch(variables.data, _sides(variables, constraint), max_terms, rng, executor)
+        if not search.run(budget).ranked():
             raise BayesdaError(
-                f"{len(setting.table)} rows are too few to judge a law in these predictors. "
+                f"{len(variables.table)} rows are too few to judge a law in these predictors. "
                 "Add rows, or name fewer predictors."
             )
-        ranked = search.verdict()
-        verdict = _verdict(search, *ranked[0])
-        best = _sparse(search, ranked[0][0])
-        ranked[0] = best, ranked[0][1]
-        listed = _shortlist(search, ranked)
-        if verdict == "violated":  # Nearly all the probability lies outside the valid laws.
-            listed = [(scored, 0.0) for scored, _ in listed]
-        notes = setting.notes
-        if verdict == "free" and _patterned(search):
-            notes = (PATTERNED, *notes)
-        found = Discovery(
+        loss, listed = search.loss, _shortlist(search)
+        best = next(iter(listed))
+        verdict = _verdict(search, best, listed[best], constraint)
+        trusted = search.pattern(best) < 0 and verdict != "violated"
+        formulas = {}
+        for candidate, share in listed.items():
+            # A wrong law's intervals mislead, so it names no constants.
+            law = candidate if trusted and share > _LEAST_LISTED else replace(candidate, named={})
+            formula = Writer(variables, settled(law, loss), law.named)
+            formulas[formula] = 0.0 if verdict == "violated" else share
+        first, sound = next(iter(formulas)), result.sound_rows(best, loss)
+        found = result.Discovery(
             verdict,
-            _laws(writer, search, listed),
-            _coefficients(writer, best),
-            _exponents(setting, search, best),
-            setting.specify(best.law, search.noise),
-            setting.table,
-            _noise(setting, search),
-            judge(writer, search, stated) if stated else None,
-            notes,
+            result.law_table(formulas, loss, sound),
+            result.coefficient_table(first, best),
+            result.exponent_table(variables, best, loss),
+            _model(first, loss),
+            variables.table,
+            _noise(variables, loss),
+            judge(first, search, stated, budget) if stated else None,
+            (*_notes(search, best, first), *variables.notes),
             {"sampler": sampler, "draws": draws, "chains": chains, "random_seed": seed},
+            partial(result.floor, variables, loss.relative, best.has_units, sound, seed),
         )
     if verdict == "violated":
         warn(found.finding())
     return found
 
 
-def _verdict(search: Search, best: Scored, probability: float) -> str:
-    problem, noise = search.problem, search.noise
-    if problem.constrained and _violated(search, best):
-        return "violated"
-    y = np.log(np.abs(problem.y)) if noise.log else problem.y
-    if best.law.scale > np.sqrt(0.5) * misfit(y - np.median(y), noise.robust)[1]:
+def _sides(variables: Variables, constraint: str) -> list[bool]:
+    """Whether to search with constants that are pure numbers, with units, or both."""
+    data = variables.data
+    if not len(data.scales.exponents):
+        if constraint == "hard":
+            pi_groups(variables.table, variables.response, variables.predictors)  # It says why.
+            raise BayesdaError(
+                f"No product with the dimension of {variables.response!r} can be computed where "
+                "the predictors are zero. Leave out those rows, or use constraint='auto'."
+            )
+        return [True]
+    if constraint == "hard" or not data.dimensions.any():
+        return [False]
+    return [True] if constraint == "free" else [False, True]
+
+
+def _shortlist(search: LawSearch) -> dict[Candidate, float]:
+    """The laws to show, with their probabilities: the likeliest, then the best of each length.
+
+    If none fits, evidence favours whatever is longest. The first is then the one that trades
+    error for length best.
+    """
+    shares, ranked = search.probabilities(), search.ranked()
+    listed = [c for c in shares if shares[c] > _LEAST_LISTED][:_MOST_LAWS]
+    is_series = ranked[0].length > _LONG and sum(shares.values()) < 0.5
+    if search.pattern(ranked[0]) > 0 or is_series or not listed:
+        listed = [min(ranked, key=lambda candidate: candidate.merit)]
+    if not listed[0].form.simple or shares.get(listed[0], 0) < CONFIDENT:
+        closest = np.inf
+        for size in sorted({len(candidate.form.terms) for candidate in ranked}):
+            best = min((c for c in ranked if len(c.form.terms) == size), key=lambda c: c.merit)
+            if best.form.scale < 0.95 * closest:
+                listed, closest = [*listed, best], best.form.scale
+    return {candidate: shares.get(candidate, 0.0) for candidate in listed}
+
+
+def _verdict(search: LawSearch, best: Candidate, probability: float, constraint: str) -> str:
+    data, loss, form = search.data, search.loss, search.ranked()[0].form
+    if constraint == "hard":
+        starts = [data.loosened(replace(form, with_units=True)), *single_terms(data, True)[:1]]
+        for loose in refit(starts, loss):
+            likelier = rough_score(data, loose) < rough_score(data, form) - 5
+            gap = np.abs(data.shortfall(loose)[:, None] * data.dimensions.T[data.varies]).max()
+            if likelier and gap > 0.1 and form.scale > CLEARLY_CLOSER * loose.scale:
+                return "violated"
+    if form.scale > np.sqrt(0.5) * loss.misses(np.full((1, len(data)), np.median(data.y))).scale[0]:
         return "unexplained"
-    if not best.law.simple:
-        return "free"
-    if _patterned(search):
+    if search.pattern(best) > 0:
         return "approximate"
+    if not best.form.simple:
+        return "free"
     return "exact" if probability >= CONFIDENT else "ambiguous"
 
 
-def _violated(search: Search, best: Scored) -> bool:
-    """Whether exponents far outside the constraint are much likelier, and cut the scatter."""
-    problem = search.problem
-    size = len(problem.offset)
-    loose = replace(problem, offset=np.zeros(size), basis=np.eye(size), constrained=False)
-    varies = problem.logs.std(axis=0) > 1e-9
-    allowed = np.linalg.pinv(problem.basis[varies])
-    for law in loose.fit([best.law.loosened(), single_term(loose)], search.noise):
-        moves = (law.exponents - problem.offset)[:, varies]
-        gap = np.abs(moves - moves @ (problem.basis[varies] @ allowed)).max(initial=0)
-        scored = score(loose, law, search.noise)
-        likelier = scored is not None and scored.score < best.score - 5
-        if likelier and gap > 0.1 and best.law.scale > 1.15 * law.scale:
-            return True
-    return False
-
-
-def _sparse(search: Search, best: Scored) -> Scored:
-    """Drop from a law's free terms each column that none of them needs."""
-    problem = search.problem
-    for column in range(len(problem.offset)):
-        free = np.flatnonzero(best.law.free)
-        spread = np.sqrt(best.cov[free, 1 + column, free, 1 + column])
-        idle = (np.abs(best.law.exponents[free, column]) < Z_99 * spread).all()
-        if len(free) and idle and np.linalg.norm(problem.basis[column]) > 1e-9:
-            fewer = problem.pinning_zero(column)
-            for law in fewer.fit([best.law], search.noise):
-                scored = score(fewer, law, search.noise)
-                if scored and law.loss < best.law.loss + 2 + len(free):
-                    problem, best = fewer, replace(scored, score=best.score)
-    return best
-
-
-def _patterned(search: Search) -> bool:
-    return search.pattern(search.verdict()[0][0]) > 0
-
-
-def _shortlist(search: Search, ranked: list[tuple[Scored, float]]) -> list[tuple[Scored, float]]:
-    """The likeliest laws, then the best simple one of each length, however unlikely."""
-    listed = ranked[:1] + [entry for entry in ranked[1:_MOST_LAWS] if entry[1] > _LEAST_LISTED]
-    if not ranked[0][0].law.simple or ranked[0][1] < CONFIDENT:
-        for terms in range(1, len(ranked[0][0].law) + 1):
-            alike = [
-                entry for entry in ranked if entry[0].law.simple and len(entry[0].law) == terms
-            ]
-            listed += [entry for entry in alike[:1] if entry not in listed]
-    return sorted(listed, key=lambda entry: (-entry[1], entry[0].score))
-
-
-def _laws(writer: Writer, search: Search, listed: list[tuple[Scored, float]]) -> pd.DataFrame:
-    rows = []
-    for scored, probability in listed:
-        if probability < _LEAST_LISTED or _patterned(search):  # A wrong law's intervals mislead.
-            fitted = Coefficients.unnamed(log_coefficients(search.problem, scored.law))
-            scored = replace(scored, coefficients=fitted)
-        expression, groups = writer.expression(scored), writer.in_groups(scored)
-        rows.append(
-            {
-                "expression": expression,
-                "probability": probability,
-                "simple": scored.law.simple,
-                "terms": len(scored.law),
-                "scatter": scored.law.scale * (1 if search.noise.log else abs(search.problem.size)),
-                "text": writer.write([(writer.response, expression)], "text"),
-                "latex": writer.write([(writer.response, expression)], "latex"),
-                "groups": writer.write(groups, "text"),
-                "groups_latex": writer.write(groups, "latex"),
-            }
+def _notes(search: LawSearch, best: Candidate, formula: Writer) -> list[str]:
+    notes = []
+    if best.has_units and False in search.sides:
+        notes.append(
+            "No law whose constants are pure numbers fits as well. A quantity may be missing, or a "
+            "unit wrong; constraint='hard' gives the closest such law."
         )
-    return pd.DataFrame(rows)
+    if best.pole is not None:
+        notes.append(f"Just past the data, it is infinite: {formula.base(best.pole)} = 0.")
+    if search.cut_short:
+        notes.append("The budget cut the search short, so another run may find another law.")
+    return notes
 
 
-@np.errstate(over="ignore")
-def _coefficients(writer: Writer, best: Scored) -> pd.DataFrame:
-    problem = writer.setting.problem
-    logs, slopes = log_coefficients(problem, best.law), np.r_[1, -problem.centre]
-    reach = Z_99 * np.sqrt(np.einsum("a,kakb,b->k", slopes, best.cov, slopes).clip(0))
-    table = np.exp(
-        pd.DataFrame({"coefficient": logs, "lower": logs - reach, "upper": logs + reach})
+def _model(formula: Writer, loss: Loss) -> Correlation:
+    variables = formula.variables
+    is_positive = (variables.table.si(variables.response) > 0).all()
+    return Correlation(
+        variables.response,
+        *formula.with_parameters(),
+        noise="auto" if loss.robust else "normal",
+        noise_scale="log" if loss.relative and is_positive else "linear",
     )
-    table.insert(0, "product", list(map(writer.monomial, best.law.exponents)))
-    return table.rename_axis("term")
 
 
-def _exponents(setting: Setting, search: Search, best: Scored) -> pd.DataFrame:
-    """Free each pinned term in turn, to show how closely the data fix its exponents."""
-    problem, law, tables = setting.problem, best.law, {}
-    for term in range(len(law)):
-        freed = law.loosened([free or k == term for k, free in enumerate(law.free)])
-        refits = [score(problem, f, search.noise) for f in problem.fit([freed], search.noise)]
-        estimate = reach = np.full(len(setting.names), np.nan)
-        for refit in filter(None, refits):
-            estimate = refit.law.exponents[term]
-            reach = _Z_95 * np.sqrt(refit.cov[term, 1:, term, 1:].diagonal())
-        reach = np.where(np.linalg.norm(problem.basis, axis=1) < 1e-9, 0, reach)
-        columns = {"exponent": law.exponents[term], "estimate": estimate}
-        columns |= {"lower": estimate - reach, "upper": estimate + reach}
-        tables[term] = pd.DataFrame(columns, index=list(setting.names))
-    return pd.concat(tables, names=["term", "predictor"])
-
-
-def _noise(setting: Setting, search: Search) -> str:
-    unit = setting.table.units[setting.model.response].dimension
-    where = f" in {unit.si_unit}" if unit else ""
-    kind = "multiplicative, with the scatter in log units" if search.noise.log else None
-    return (kind or f"additive{where}") + (", and heavy tails" if search.noise.robust else "")
+def _noise(variables: Variables, loss: Loss) -> str:
+    dimension = variables.table.units[variables.response].dimension
+    kind = f"additive in {dimension.si_unit}" if dimension else "additive"
+    kind = "multiplicative, with the scatter in log units" if loss.relative else kind
+    return f"{kind}, and heavy tails" if loss.robust else kind
