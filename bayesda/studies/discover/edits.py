@@ -145,8 +145,8 @@ class Growth:
             in_logs, others = self._screen(shelf, shelf.logs, pull)
             yield Edit(in_logs + bonus, others, partial(self._powered, term, shelf))
         if shelf.kind == TERM or (shelf.kind != BRACKET and room > 1):
-            for power in (1, -1) if factors else (-1,):
-                build = partial(self._bracketed, term, shelf, power)
+            for outer in (BRACKET,) if shelf.kind == TERM else (BRACKET, EXP):
+                build = partial(self._nested, term, shelf, outer)
                 yield Edit(promise - 3 + bonus / 2, picks, build)
             if factors:
                 bare = pull / np.prod([self.values.nodes[node][0] for node in factors], axis=0)
@@ -184,12 +184,13 @@ class Growth:
             start = self.form.times(term, shelf.kind, 1).of(pick.term, shelf.sign)
             yield start.scaled([term], pick.slope)
 
-    def _bracketed(self, term: int, shelf: Shelf, power: int, pick: _Pick) -> Iterator[LawForm]:
-        """The term times a power of 1 plus a function."""
-        rest = 1 - pick.slope * pick.mean / power
-        start = self.form.times(term, BRACKET, power).of(0 * pick.term)
-        start = _completed(start, shelf, pick.term, pick.slope / power / rest)
-        yield start.scaled([term], rest**power)
+    def _nested(self, term: int, shelf: Shelf, outer: str, pick: _Pick) -> Iterator[LawForm]:
+        """The term times the exponential of a function, or times a power of 1 plus it."""
+        for power in (1, -1, 2) if outer == BRACKET else (1,):
+            start, slope = self.form.times(term, outer, power).of(0 * pick.term), pick.slope / power
+            rest = 1 - slope * pick.mean if outer == BRACKET else np.exp(-slope * pick.mean)
+            slope /= rest if outer == BRACKET else 1
+            yield _completed(start, shelf, pick.term, slope).scaled([term], rest**power)
 
     def _beside(self, term: int, shelf: Shelf, pick: _Pick) -> Iterator[LawForm]:
         """The term plus its own product times a function."""

@@ -86,7 +86,8 @@ def weigh(form: LawForm, loss: Loss) -> Candidate | None:
     sizes = sizes.clip(1e-14)
     root = axes / np.sqrt(sizes) / norm[:, None] * np.sqrt(len(data) / spare)
     spread = batch.lift.swapaxes(1, 2) @ root
-    if form.simple and len(form.terms) > 1 and np.linalg.norm(spread[:, 0], axis=1).max() > 0.7:
+    levels = np.linalg.pinv(curvature[batch.is_level][:, batch.is_level], 1e-16, hermitian=True)
+    if len(form.terms) > 1 and levels.diagonal().max() > 0.5:
         return None  # A term is idle, or could be traded for another.
 
     # A law's coefficients tend to be all simple or all arbitrary.

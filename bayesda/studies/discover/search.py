@@ -25,7 +25,7 @@ _FEW_ROWS, _MORE_ROWS = 128, 500  # Enough to race starts, and to see a weak ter
 _RACED = 12  # Edits of one form in one round.
 _OUTLOOK = 15  # How much a form's scatter says of its children, in nats for each unit of its log.
 _MOST_PRODUCTS = 6
-_ROUNDS_A_SECOND = 1.2  # Of the budget. An ordinary machine does them in half the time.
+_ROUNDS_A_SECOND = 2.0  # Of the budget. An ordinary machine does them in half the time.
 
 clock = time.monotonic
 
@@ -134,8 +134,9 @@ class LawSearch:
         best, pool = self.ranked()[0], sorted(self._pool.values(), key=_outlook)
         largest, patience = _MOST_PRODUCTS, np.inf
         if self.pattern(best) < 0:
-            largest = min(len(best.form.terms) + (not best.form.simple), largest)
-            patience = (best.length - 8) / 3 + 3 * (self._unseen(best) > -3 or not best.form.simple)
+            doubted = not best.form.simple or max(self.probabilities().values()) < 0.97
+            largest = min(len(best.form.terms) + doubted, largest)
+            patience = (best.length - 8) / 3 * (1 + doubted)
             if largest > 1 and not self._grown[_lineage(best)]:
                 return best, largest
         pure = min((c.form.scale for c in pool if not c.form.with_units), default=np.inf)
@@ -149,7 +150,7 @@ class LawSearch:
 
         leaders = {(c.form.shape, c.form.with_units): c for c in pool[::-1]}.values()
         waiting = [c for c in leaders if len(c.form.terms) < largest]
-        waiting = [candidate for candidate in waiting if self._grown[_lineage(candidate)] < 3]
+        waiting = [candidate for candidate in waiting if self._grown[_lineage(candidate)] < 5]
         parent = min(waiting, key=effort, default=None)
         return (parent, largest) if parent and effort(parent)[0] < max(patience, 1.5) else None
 
@@ -190,7 +191,7 @@ class LawSearch:
         # Only forms that fit about as well as any are worth rounding now.
         closest = min(candidate.form.scale for candidate in self._pool.values())
         close = [c for c in admitted if not c.form.simple and c.form.scale < 1.05 * closest]
-        forms = [c.form for c in sorted(close, key=lambda c: c.score)[:4]]
+        forms = [c.form for c in sorted(close, key=lambda c: c.score)[:6]]
         self._develop(forms, 3 if self.pattern(self.ranked()[0]) < 10 else 0)
 
     def _map(self, work: Callable[..., list], items: Sequence) -> list:
@@ -209,7 +210,7 @@ class LawSearch:
     def _choose_loss(self) -> None:
         """Take the loss that suits the best form, and weigh the leading candidates again by it."""
         best = min(self._pool.values(), key=lambda candidate: candidate.score, default=None)
-        if best is None or best.score > self._judged - 10:
+        if best is None or best.score > self._judged - min(10, len(self.data) / 50):
             return
         # A form that misses makes any tails look heavy.
         doubt = 0.2 * len(self.data) * (self.pattern(best) > 20)
@@ -261,9 +262,8 @@ def _race(loss: Loss, rows: int, starts: list[LawForm]) -> list[LawForm]:
     # The first fit may shrink a new part that only helps once the old exponents give way.
     partly = refit([data.loosened(f, range(size - 2)) for f in starts + given[:2]], loss, rows, 7)
     free = refit([data.loosened(form) for form in partly[:4]], loss, rows, 14)
-    found = [
-        min((f for f in forms if f.loss < forms[0].loss + 4), key=partial(rough_score, data))
-        for forms in (given, partly, free)
-        if forms
-    ]
-    return list({form.free.tobytes(): form for form in found}.values())
+    found = []
+    for forms in (given, partly, free):
+        close = {form.identity: form for form in forms[::-1] if form.loss < forms[0].loss + 4}
+        found += sorted(close.values(), key=partial(rough_score, data))[:3]
+    return list({form.identity: form for form in found}.values())
