@@ -20,6 +20,7 @@ _STARTS = 4
 _WORTH = 20  # Nats that an edit may cost for each unit that it takes off the log of the scatter.
 _BONUSES = {TERM: 5, BRACKET: 5, EXP: 2}  # A score test undervalues the commonest edits.
 _CONSTANTS = np.log([1, 2, 1 / 2, 1 / 4, np.pi, 2 * np.pi, 1 / (2 * np.pi)])
+_POWERS = np.array([-2, -1, -0.5, 0.5, 1, 2])  # Of a function.
 _MANY_ROWS = 1500
 _ARBITRARY = 0.05  # Prior density of an exponent that is not simple, where 0 has the weight 1.
 
@@ -143,7 +144,9 @@ class Growth:
                 crossing = self._screen(shelf, columns, pull, self.residual[None] + pull)[1]
             yield Edit(promise + 10 * self.lacks_sign, crossing, partial(self._signed, term, shelf))
             in_logs, others = self._screen(shelf, shelf.logs, pull)
-            yield Edit(in_logs + bonus, others, partial(self._powered, term, shelf))
+            is_twin = shelf.sign < 0 or EXP in (self.form.kinds[node] for node in factors)
+            if not (shelf.kind == EXP and is_twin):
+                yield Edit(in_logs + bonus, others, partial(self._powered, term, shelf))
         if shelf.kind == TERM or (shelf.kind != BRACKET and room > 1):
             for outer in (BRACKET,) if shelf.kind == TERM else (BRACKET, EXP):
                 build = partial(self._nested, term, shelf, outer)
@@ -159,13 +162,16 @@ class Growth:
         along = columns @ np.vstack([probes * weight, weight**2]).T
         length = columns**2 @ weight**2
         left = length - (along[:, 1:-1] ** 2).sum(axis=1)
-        explained = np.where(left > 1e-10 * length, along[:, 0] ** 2 / left, 0)
+        slopes = along[:, 0] / left
+        if columns is shelf.logs and shelf.kind not in (BRACKET, EXP):
+            slopes = _POWERS[np.abs(slopes[:, None] - _POWERS).argmin(axis=1)]
+        explained = np.where(left > 1e-10 * length, slopes * (2 * along[:, 0] - slopes * left), 0)
         explained = (explained / (probes[0] @ probes[0])).clip(0, 0.99)
         promise = -_WORTH / 2 * np.log1p(-explained) - shelf.costs / 2
         order = np.argsort(-promise)
         best = order[np.sort(np.unique(shelf.group[order], return_index=True)[1])[:_STARTS]]
         peak, best = float(np.nan_to_num(promise[best[0]])), best[explained[best] > 0]
-        slopes, means = along[best, 0] / left[best], along[best, -1] / (weight @ weight)
+        slopes, means = slopes[best], along[best, -1] / (weight @ weight)
         picks = map(_Pick, shelf.numbers[best], shelf.values[best].min(axis=1) < 0, slopes, means)
         return peak, list(picks)
 
@@ -300,6 +306,19 @@ def develop(form: LawForm, loss: Loss, rows: int, passes: int) -> list[Candidate
         latest = _weighed([fewer] if fewer.free.sum() < latest[0].form.free.sum() else [], loss)
         found = found + latest
     return found
+
+
+@np.errstate(all="ignore")
+def plainer(candidate: Candidate, loss: Loss, worth: float) -> Candidate:
+    """Drop parts and round exponents, for as long as that improves the `merit` at some worth."""
+    form, blur = candidate.form, np.sqrt(max(len(loss.data) / worth, 1))
+    starts = reductions(form, loss.data)
+    for loose in [candidate, *_weighed([loss.data.loosened(form)], loss)]:
+        if not loose.form.simple:
+            blurred = replace(loose, spread=blur * loose.spread)
+            starts += [*_rounded(blurred, loss)[:4], _partly_pinned(blurred, loss)]
+    best = min([candidate, *_weighed(starts, loss)], key=lambda found: found.merit(worth))
+    return plainer(best, loss, worth) if best.merit(worth) < candidate.merit(worth) - 0.1 else best
 
 
 def _weighed(forms: list[LawForm], loss: Loss) -> list[Candidate]:

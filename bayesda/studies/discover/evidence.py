@@ -19,8 +19,8 @@ Z_99 = 2.5758
 _TERM_COST, _UNIT_COST, _FREE_COST, _POLE_COST = 1.0, 1.0, 1.5, 6.0
 _NUMBER_COST = 2.5  # What a reader is charged for each arbitrary number.
 _BROAD_SCALE = 2.5  # Of the Cauchy prior on the log of a term's typical size.
-_WORTH = 40  # A formula may be one nat longer for each 1/40 that it takes off its log scatter.
-_MOST_CANCELLING = 8.0
+WORTH = 40  # A formula may be one nat longer for each 1/40 that it takes off its log scatter.
+_MOST_CANCELLING = 8.0  # The sizes of the terms of a sum over its own, if they are arbitrary.
 _MOST_PATTERNS = 60
 _PATTERN_COST = 3.0  # Prior cost, in nats, of the truth being the form plus a correction.
 # Prior variance of a pattern's size, in squared standard errors.
@@ -39,10 +39,9 @@ class Candidate:
     has_units: bool  # Whether some coefficient carries a unit.
     pole: int | None  # A factor that is infinite just beyond the data.
 
-    @property
-    def merit(self) -> float:
-        """Its trade of error for length, lowest best, for when no form is exact."""
-        return _WORTH * np.log(self.form.scale) + self.length
+    def merit(self, worth: float = WORTH) -> float:
+        """Return its length plus `worth` nats for each unit of its log scatter. Lowest is best."""
+        return worth * np.log(self.form.scale) + self.length
 
 
 def prior_cost(data: Measurements, form: LawForm) -> float:
@@ -115,7 +114,9 @@ def _sound(data: Measurements, form: LawForm, values: Evaluated) -> bool:
     for parent in (TOP, *form.factors):
         terms = np.vstack([values.nodes[term] for term in form.children(parent)])
         total = terms.sum(axis=0)
-        if np.median(np.abs(terms).sum(axis=0) / (np.abs(total) + 1e-300)) > 300:
+        one = parent != TOP and form.kinds[parent] == BRACKET
+        most = _MOST_CANCELLING if form.open[form.children(parent)].any() else 300
+        if np.median((one + np.abs(terms).sum(axis=0)) / (np.abs(one + total) + 1e-300)) > most:
             return False
         if terms.std(axis=1).sum() > _MOST_CANCELLING * total.std() + 1e-9 * np.abs(total).max():
             return False
@@ -139,7 +140,7 @@ def _sound(data: Measurements, form: LawForm, values: Evaluated) -> bool:
 
 def _pole(data: Measurements, form: LawForm, values: Evaluated, named: dict) -> int | None:
     """A divisor with an arbitrary coefficient that vanishes on rows a little further out."""
-    further = np.vstack([data.design[0, :300], 1.3 * data.design[1:, :300]])
+    further = np.vstack([data.design[0, :300], 1.6 * data.design[1:, :300]])
     for node in form.factors:
         if form.numbers[node, 0] < 0 and not named.keys() >= set(form.children(node)):
             beyond = data.values(form, 300, further).bases[node]
@@ -187,17 +188,14 @@ def settled(candidate: Candidate, loss: Loss) -> LawForm:
     return (refit([exact], loss) or [exact])[0] if free.any() else exact
 
 
-@np.errstate(all="ignore")
-def same_function(data: Measurements, first: LawForm, second: LawForm) -> bool:
-    """Return whether two `settled` forms are one law, as ``1 - cos(2 x)`` and ``sin(x)**2`` are.
+def fingerprint(candidate: Candidate, loss: Loss) -> np.ndarray:
+    """Return values that two spellings of one law share, as ``1 - cos(2 x)`` and ``sin(x)**2`` do.
 
-    They are compared off the data, where constant columns would hide a difference.
+    They are taken off the data, where constant columns would hide a difference.
     """
-    design = data.design[:, :40].copy()
+    design = loss.data.design[:, :40].copy()
     design[1:] += 0.3 * np.sin(np.arange(design[1:].size) ** 2).reshape(design[1:].shape)
-    one, other = (data.values(form, 40, design).total for form in (first, second))
-    gaps = np.abs(one / other - np.nanmedian(one / other))
-    return bool(np.nanquantile(gaps, 0.9) < 1e-8 + 0.2 * first.scale / np.sqrt(len(data)))
+    return np.nan_to_num(loss.data.values(settled(candidate, loss), 40, design).total[0], nan=1)
 
 
 @np.errstate(all="ignore")

@@ -232,14 +232,18 @@ def _exponent(value: float) -> Any:
 
 
 def _product(symbols: Sequence[Any], exponents: np.ndarray) -> Any:
-    """A product of powers, with those of one denominator under one root."""
-    roots = defaultdict(list)
+    """A product of powers, with those of one denominator or one fitted part under one power."""
+    roots, product = defaultdict(list), sympy.S.One
     for symbol, power in zip(symbols, map(_exponent, exponents), strict=True):
-        roots[power.as_numer_denom()[1]].append((symbol, power))
-    product = sympy.S.One
-    for root, powers in roots.items():
-        outer = (1 if any(power > 0 for _, power in powers) else -1) / root
-        if len(powers) == 1:
-            outer = 1
-        product *= sympy.Mul(*(symbol ** (power / outer) for symbol, power in powers)) ** outer
+        part = power.q if power.is_Rational else round(abs(float(power) - round(float(power))), 7)
+        roots[part].append((symbol, power))
+    for part, powers in roots.items():
+        outer = 1 if any(power > 0 for _, power in powers) else -1
+        outer *= sympy.Rational(1, part) if part >= 1 else min(abs(power) for _, power in powers)
+        inside = sympy.S.One
+        for symbol, power in powers:
+            times = power / outer if part >= 1 else 1 - 2 * bool((power - outer + 1e-6) % 1 > 2e-6)
+            inside *= symbol**times
+            product *= symbol ** round(float(power - times * outer))
+        product *= inside**outer if len(powers) > 1 else symbol ** (times * outer)
     return product

@@ -26,12 +26,12 @@ from bayesda.studies.discover.measurements import Variables
 
 _FINDINGS = {
     "exact": "A simple law fits the data to within their noise",
-    "ambiguous": "The data do not single out one simple law. The likeliest is",
+    "ambiguous": "The data do not single out one simple law. The plainest likely one is",
     "free": "No simple law fits as well as one with free exponents, which is",
     "approximate": "No short law is exact: each leaves a pattern in its residuals. The best for "
     "its length is",
     "unexplained": "The predictors explain less than half of the response's variance, so no law "
-    "is established. The likeliest is",
+    "is established. The best for its length is",
     "violated": "The data violate the dimensional constraint: exponents that ignore the units fit "
     "far better. A quantity may be missing, or a unit wrong. Run check_dimensions, or search with "
     "constraint='auto'. The closest valid law is",
@@ -53,7 +53,7 @@ class Discovery:
         ``"unexplained"`` (the law accounts for under half of the variance); or ``"violated"``
         (the data contradict the units).
     laws : DataFrame
-        Likeliest first: the SymPy ``expression`` in SI, its ``probability``, whether its exponents
+        Best first: the SymPy ``expression`` in SI, its ``probability``, whether its exponents
         are ``simple``, its number of ``terms``, its ``length`` in operations, the ``scatter`` about
         it, its ``text`` and ``latex``, and the same between dimensionless groups (``groups``,
         ``groups_latex``). The probabilities fall short of 1 by the chance that the truth is none

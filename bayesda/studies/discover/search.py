@@ -12,9 +12,9 @@ import numpy as np
 from tqdm import tqdm
 
 from bayesda.graph.blocks import showing_progress
-from bayesda.studies.discover import edits, evidence
+from bayesda.studies.discover import edits
 from bayesda.studies.discover.descent import Loss, refit
-from bayesda.studies.discover.evidence import Candidate, pattern_odds, rough_score, settled
+from bayesda.studies.discover.evidence import Candidate, fingerprint, pattern_odds, rough_score
 from bayesda.studies.discover.forms import TOP, LawForm
 from bayesda.studies.discover.measurements import Measurements
 from bayesda.studies.parallel import map_seeded
@@ -51,7 +51,7 @@ class LawSearch:
         self._pool: dict[tuple, Candidate] = {}
         self._grown: Counter[tuple] = Counter()  # Rounds spent on each shape, and on each size.
         self._shelves = cache(partial(edits.simplest_shelves, data))
-        self._patterns: dict[Candidate, float] = {}
+        self._fingerprint, self._odds = cache(fingerprint), cache(pattern_odds)
         self._judged = np.inf
 
     @np.errstate(all="ignore")
@@ -87,12 +87,10 @@ class LawSearch:
 
     def pattern(self, candidate: Candidate) -> float:
         """Return the log odds that the truth is this law plus a correction, and not the law."""
-        if candidate not in self._patterns:
-            odds = pattern_odds(candidate.form, self.loss, 1000)
-            if odds < 20 and len(self.data) > 1000:
-                odds = pattern_odds(candidate.form, self.loss)
-            self._patterns[candidate] = odds
-        return self._patterns[candidate]
+        odds = self._odds(candidate.form, self.loss, 1000)
+        return (
+            odds if odds > 20 or len(self.data) <= 1000 else self._odds(candidate.form, self.loss)
+        )
 
     def log_evidence(self) -> float:
         """Return that of all the candidates, up to a constant that depends on the response."""
@@ -108,10 +106,13 @@ class LawSearch:
         others = np.array([self.pattern(best), self._unseen(best)]) - best.score
         total = np.logaddexp.reduce([self.log_evidence(), *others])
         merged: dict[Candidate, float] = {}
-        forms = {c: settled(c, self.loss) for c in ranked[:25] if c.score < best.score + 10}
-        for candidate, form in forms.items():
-            twins = (c for c in merged if evidence.same_function(self.data, forms[c], form))
-            first = next(twins, candidate)
+        close = [c for c in ranked[:25] if c.score < best.score + 10]
+        prints = np.array([self._fingerprint(c, self.loss) for c in close])
+        ratios = prints[:, None] / prints
+        gaps = np.quantile(np.abs(ratios - np.median(ratios, axis=2, keepdims=True)), 0.9, axis=2)
+        same = ~(gaps > 1e-8 + 0.2 * best.form.scale / np.sqrt(len(self.data)))
+        for candidate, twins in zip(close, same, strict=True):
+            first = close[twins.argmax()]
             merged[first] = merged.get(first, 0.0) + float(np.exp(-candidate.score - total))
         return dict(sorted(merged.items(), key=lambda entry: -entry[1]))
 
@@ -172,6 +173,10 @@ class LawSearch:
                 bare = form.scaled([0], 1, -form.numbers[0] * np.r_[0, data.signed])
                 shapes = edits.Growth(bare, self.loss, rows).edits(offered, room)
                 starts += islice(shapes, 0 if data.shortfall(bare).any() else 6)
+            if is_close and not page:  # An odd exponent may stand in for a missing part.
+                plain = edits.plainer(parent, self.loss, _OUTLOOK / 2).form
+                shapes = edits.Growth(plain, self.loss, rows, loose=False).edits(offered, room)
+                starts += islice(shapes, 0 if plain.identity == form.identity else 8)
             for alike in edits.splits(form, data, self.rng) if form.algebraic else ():
                 starts.append([data.loosened(start) for start in alike])
         if is_close and not page:
@@ -222,7 +227,7 @@ class LawSearch:
         loss = min(costs, key=costs.__getitem__, default=self.loss)
         self._judged = best.score
         if (loss.relative, loss.robust) != (self.loss.relative, self.loss.robust):
-            pool = sorted(self._pool.values(), key=lambda candidate: candidate.merit)
+            pool = sorted(self._pool.values(), key=Candidate.merit)
             leaders = {(c.form.shape, c.form.with_units, c.form.simple): c.form for c in pool[::-1]}
             before = self.loss, self._pool
             self.loss, self._pool = loss, {}
@@ -239,7 +244,7 @@ def _unseeded(function: Callable, item: object, rng: np.random.Generator) -> obj
 
 def _outlook(candidate: Candidate) -> float:
     """How poor a parent it is likely to be."""
-    return _OUTLOOK * np.log(candidate.form.scale) + candidate.length
+    return candidate.merit(_OUTLOOK)
 
 
 def _tier(candidate: Candidate) -> tuple:

@@ -19,15 +19,15 @@ from bayesda.reading.read import read
 from bayesda.results.fitting import Seed, generator
 from bayesda.studies.discover import result
 from bayesda.studies.discover.descent import Loss, refit
-from bayesda.studies.discover.edits import single_terms
-from bayesda.studies.discover.evidence import Candidate, rough_score, settled
+from bayesda.studies.discover.edits import plainer, single_terms
+from bayesda.studies.discover.evidence import WORTH, Candidate, rough_score, settled
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import judge, stated_values
 from bayesda.studies.discover.measurements import Variables
 from bayesda.studies.discover.search import CLEARLY_CLOSER, CONFIDENT, LawSearch
 
 _MOST_TERMS = 4
-_MOST_LAWS = 5
+_MOST_LAWS = 4
 _LEAST_LISTED = 1e-3
 _LONG = 35  # Nats. A form this long that has many equals is mere curve fitting.
 
@@ -138,7 +138,7 @@ def discover(
             variables.table,
             _noise(variables, loss),
             judge(first, search, stated, budget) if stated else None,
-            (*_notes(search, best, first), *variables.notes),
+            (*_notes(search, list(zip(listed, formulas, strict=True))), *variables.notes),
             {"sampler": sampler, "draws": draws, "chains": chains, "random_seed": seed},
             partial(result.floor, variables, loss.relative, best.has_units, sound, seed),
         )
@@ -164,22 +164,28 @@ def _sides(variables: Variables, constraint: str) -> list[bool]:
 
 
 def _shortlist(search: LawSearch) -> dict[Candidate, float]:
-    """The laws to show, with their probabilities: the likeliest, then the best of each length.
+    """The laws to show, with their probabilities: the likely ones, then other trades of length.
 
-    If none fits, evidence favours whatever is longest. The first is then the one that trades
-    error for length best.
+    Where evidence is divided, the plainest likely law leads, since it extrapolates best. Where no
+    law fits, evidence favours whatever is longest, and the best trade of error for length leads.
     """
     shares, ranked = search.probabilities(), search.ranked()
     listed = [c for c in shares if shares[c] > _LEAST_LISTED][:_MOST_LAWS]
     is_series = ranked[0].length > _LONG and sum(shares.values()) < 0.5
-    if search.pattern(ranked[0]) > 0 or is_series or not listed:
-        listed = [min(ranked, key=lambda candidate: candidate.merit)]
-    if not listed[0].form.simple or shares.get(listed[0], 0) < CONFIDENT:
-        closest = np.inf
-        for size in sorted({len(candidate.form.terms) for candidate in ranked}):
-            best = min((c for c in ranked if len(c.form.terms) == size), key=lambda c: c.merit)
-            if best.form.scale < 0.95 * closest:
-                listed, closest = [*listed, best], best.form.scale
+    if search.pattern(ranked[0]) > 0 or is_series:
+        listed = []
+    is_sure = listed and shares[listed[0]] >= CONFIDENT
+    if not is_sure:
+        listed.sort(key=lambda c: c.length / 2 - np.log(shares[c]))
+    worths = (8, 20) if listed else (WORTH, 8, 20, 100)
+    for worth in () if is_sure and listed[0].form.simple else worths:
+        merit = partial(Candidate.merit, worth=worth)
+        new = min(
+            (plainer(c, search.loss, worth) for c in sorted(ranked, key=merit)[:3]), key=merit
+        )
+        if all(abs(np.log(c.form.scale / new.form.scale)) > 0.1 for c in listed):
+            listed.append(new)
+    listed[1:] = sorted(listed[1:], key=lambda c: (-shares.get(c, 0.0), c.form.scale))
     return {candidate: shares.get(candidate, 0.0) for candidate in listed}
 
 
@@ -201,15 +207,17 @@ def _verdict(search: LawSearch, best: Candidate, probability: float, constraint:
     return "exact" if probability >= CONFIDENT else "ambiguous"
 
 
-def _notes(search: LawSearch, best: Candidate, formula: Writer) -> list[str]:
+def _notes(search: LawSearch, laws: Sequence[tuple[Candidate, Writer]]) -> list[str]:
     notes = []
-    if best.has_units and False in search.sides:
+    if laws[0][0].has_units and False in search.sides:
         notes.append(
             "No law whose constants are pure numbers fits as well. A quantity may be missing, or a "
             "unit wrong; constraint='hard' gives the closest such law."
         )
-    if best.pole is not None:
-        notes.append(f"Just past the data, it is infinite: {formula.base(best.pole)} = 0.")
+    for place, (law, formula) in enumerate(laws, 1):
+        if law.pole is not None:
+            where = formula.base(law.pole)
+            notes.append(f"Law {place} is infinite just past the data, where {where} = 0.")
     if search.cut_short:
         notes.append("The budget cut the search short, so another run may find another law.")
     return notes
