@@ -52,6 +52,7 @@ nav:
       - methods/curve.md
       - methods/check.md
       - methods/formulas.md
+      - methods/discover.md
       - methods/boxcox.md
       - methods/distributions.md
   - Reference:

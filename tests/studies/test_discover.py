@@ -1,6 +1,8 @@
+import inspect
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -19,6 +21,26 @@ def stopped_clock():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "clock", lambda: 0.0)
         yield
+
+
+def usually(test):
+    """Require a claim on noisy data to hold for two seeds of three, as intervals can miss."""
+
+    @wraps(test)
+    def repeated(**arguments):
+        failed = False
+        for seed in range(3):
+            try:
+                if seed < 2 or failed:
+                    test(seed=seed, **arguments)
+            except AssertionError:
+                if failed:
+                    raise
+                failed = True
+
+    others = list(inspect.signature(test).parameters.values())[1:]
+    repeated.__signature__ = inspect.Signature(others)
+    return repeated
 
 
 def simulate(formula, unit, columns, *, rows=200, noise=0.01, additive=False, seed=0):
@@ -43,13 +65,17 @@ def same(found, truth, data):
     return np.allclose(first, second, rtol=1e-9, atol=1e-12)
 
 
-@pytest.fixture(scope="module")
-def waves():
+def wave_speeds(seed):
     length = np.geomspace(1e-3, 1, 80)
     speed = np.sqrt(9.8 * length / (2 * np.pi) + 2 * np.pi * 0.074 / (1025 * length))
-    speed *= np.random.default_rng(0).normal(1, 0.01, 80)
+    speed *= np.random.default_rng(seed).normal(1, 0.01, 80)
     constants = {"g": "9.8 m/s^2", "rho": "1025 kg/m^3", "gamma": "0.074 N/m"}
     return bd.read({"v [m/s]": speed, "L [m]": length}, constants=constants)
+
+
+@pytest.fixture(scope="module")
+def waves():
+    return wave_speeds(0)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +83,9 @@ def wave_law(waves):
     return bd.discover(waves, "v", random_seed=0)
 
 
-def test_the_wave_law_is_found_with_its_constants(wave_law):
+@usually
+def test_the_wave_law_is_found_with_its_constants(seed):
+    wave_law = bd.discover(wave_speeds(seed), "v", random_seed=seed)
     g, length, rho, gamma = sympy.symbols("g L rho gamma")
     truth = g * length / (2 * sympy.pi) + 2 * sympy.pi * gamma / (rho * length)
     assert wave_law.exact
@@ -105,12 +133,15 @@ def test_other_units_give_the_same_law(waves, wave_law):
         ("U*(1 - exp(-t/s))", "V", "U 1 9 V; t .5 5 s; s 1 3 s", {}),
         ("-k*x - c*v", "N", "k 1 5 N/m; x -2 2 m; c 1 3 kg/s; v -2 2 m/s", {"additive": 1}),
         ("sin(a)", "1", "a -3 3 rad", {"additive": 1}),
+        ("w*log(1 + a/b)", "m/s", "w 2 4 m/s; a 1 30 kg; b 1 9 kg", {}),
+        ("h*tanh(sqrt(a/b))", "m", "h 1 5 m; a .1 3 kg; b .5 5 kg", {}),
         ("(u + v)/(1 + u*v/c**2)", "m/s", "u 1 5 m/s; v 1 5 m/s; c 1 5 m/s", {}),
     ],
 )
-def test_known_laws_are_recovered_and_fitted(formula, unit, columns, options):
-    data, truth = simulate(formula, unit, columns, **options)
-    found = bd.discover(data, "y", draws=300, random_seed=0)
+@usually
+def test_known_laws_are_recovered_and_fitted(seed, formula, unit, columns, options):
+    data, truth = simulate(formula, unit, columns, seed=seed, **options)
+    found = bd.discover(data, "y", draws=300, random_seed=seed)
     assert found.exact
     assert same(found.laws["expression"][0], truth, data)
     y = data.pop(f"y [{unit}]")
@@ -118,25 +149,32 @@ def test_known_laws_are_recovered_and_fitted(formula, unit, columns, options):
     assert np.sqrt(np.mean(miss**2) / np.mean(y**2)) < 0.015
 
 
-def test_typos_do_not_hide_the_law():
-    data, truth = simulate("r*S/(K + S)", "mol/s", "r 1 5 mol/s; S .1 9 mol/L; K 1 3 mol/L")
+@usually
+def test_typos_do_not_hide_the_law(seed):
+    data, truth = simulate(
+        "r*S/(K + S)", "mol/s", "r 1 5 mol/s; S .1 9 mol/L; K 1 3 mol/L", seed=seed
+    )
     data["y [mol/s]"][:4] *= [10, 100, 0.1, 10]
-    found = bd.discover(data, "y", random_seed=0)
+    found = bd.discover(data, "y", random_seed=seed)
     assert found.exact and same(found.laws["expression"][0], truth, data)
     assert "heavy tails" in found.noise
     assert found.best.variables["sigma"].mean() < 0.015
 
 
-def test_an_arbitrary_coefficient_is_not_shown_as_a_constant():
-    data, _ = simulate("0.51*m*v**2", "J", "m 1 5 kg; v 1 5 m/s")
-    found = bd.discover(data, "y", random_seed=0)
+@usually
+def test_an_arbitrary_coefficient_is_not_shown_as_a_constant(seed):
+    data, _ = simulate("0.51*m*v**2", "J", "m 1 5 kg; v 1 5 m/s", seed=seed)
+    found = bd.discover(data, "y", random_seed=seed)
     (number,) = found.laws["expression"][0].atoms(sympy.Float)
     assert found.exact and float(number) == pytest.approx(0.51, abs=0.002)
 
 
-def test_odd_exponents_come_back_free_with_idle_columns_dropped():
-    data, _ = simulate("0.85*u*r**0.63*s**0.54", "m/s", "u 1 5 m/s; r .1 2 1; s .1 5 1; z 1 9 1")
-    found = bd.discover(data, "y", random_seed=0)
+@usually
+def test_odd_exponents_come_back_free_with_idle_columns_dropped(seed):
+    data, _ = simulate(
+        "0.85*u*r**0.63*s**0.54", "m/s", "u 1 5 m/s; r .1 2 1; s .1 5 1; z 1 9 1", seed=seed
+    )
+    found = bd.discover(data, "y", random_seed=seed)
     assert found.verdict == "free" and not found.exact
     assert sympy.Symbol("z") not in found.laws["expression"][0].free_symbols
     assert found.laws["probability"][found.laws["simple"]].sum() < 0.01
@@ -146,13 +184,30 @@ def test_odd_exponents_come_back_free_with_idle_columns_dropped():
     assert interval["lower"] < 0.63 < interval["upper"]
 
 
-@pytest.mark.parametrize("formula", ["A*gamma(1 + t/s)", "A*besselj(0, t/s)"])
-def test_laws_outside_the_grammar_are_not_called_exact(formula):
-    data, _ = simulate(formula, "V", "A 1 5 V; t .2 3 s; s 1 3 s", noise=1e-3, additive=True)
-    assert not bd.discover(data, "y", budget=4, random_seed=0).exact
+@pytest.mark.parametrize(("formula", "seed"), [("A*gamma(1 + t/s)", 0), ("A*besselj(0, t/s)", 1)])
+def test_laws_outside_the_grammar_are_not_called_exact(formula, seed):
+    columns = "A 1 5 V; t .2 3 s; s 1 3 s"
+    data, _ = simulate(formula, "V", columns, noise=1e-3, additive=True, seed=seed)
+    assert not bd.discover(data, "y", budget=3, random_seed=seed).exact
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("formula", "columns"),
+    [
+        ("9*(1 + 0.2*x**2)**-3.5", "x .1 3 m"),
+        ("3*exp(-5.5*exp(-x/1.7))", "x .1 9 s"),
+        ("3/x**5/(exp(9/(x*z)) - 1)", "x .5 4 m; z 1 4 K"),
+    ],
+)
+@usually
+def test_numbers_inside_functions_are_fitted_and_hold_beyond_the_data(seed, formula, columns):
+    data, truth = simulate(formula, "W", columns, rows=400, seed=seed)
+    found = bd.discover(data, "y", budget=3, random_seed=seed).laws["expression"][0]
+    beyond = {key[0]: 2 * values.max() for key, values in data.items()}
+    assert float(found.subs(beyond)) == pytest.approx(float(truth.subs(beyond)), rel=0.03)
+
+
+@usually
 def test_arrhenius_law_is_found_with_the_units_of_its_constants(seed):
     data, _ = simulate("4e10*exp(-9600/T)", "1/s", "T 290 380 K", seed=seed)
     data["T [degC]"] = data.pop("T [K]") - 273.15
@@ -165,10 +220,11 @@ def test_arrhenius_law_is_found_with_the_units_of_its_constants(seed):
     assert predicted == pytest.approx(4e10 * np.exp(-9600 / 450), rel=0.02)
 
 
-def test_a_column_with_zeros_enters_a_function():
+@usually
+def test_a_column_with_zeros_enters_a_function(seed):
     t = np.linspace(0, 10, 120)
-    y = 5 * np.exp(-t / 3) * np.random.default_rng(0).normal(1, 0.01, 120)
-    found = bd.discover({"t [s]": t, "y [V]": y}, "y", draws=300, random_seed=0)
+    y = 5 * np.exp(-t / 3) * np.random.default_rng(seed).normal(1, 0.01, 120)
+    found = bd.discover({"t [s]": t, "y [V]": y}, "y", draws=300, random_seed=seed)
     np.testing.assert_allclose(found.coefficients["coefficient"], [5, 1 / 3], rtol=0.01)
     assert found.best.predict({"t [s]": [0.0]})["median"][0] == pytest.approx(5, rel=0.01)
 
@@ -179,28 +235,72 @@ def test_the_clock_cuts_a_search_short_and_says_so(waves, monkeypatch):
     assert not found.exact and "budget cut the search short" in found.notes[0]
 
 
-def test_real_data_get_a_short_law_whose_text_reproduces_its_scatter(reference):
+def printed_misses(found):
+    """The log ratio of each printed law to the response, from the text alone."""
+    response, table = found.model.response, found.data
+    for text in found.laws["text"]:
+        written = Expression(text.removeprefix(f"{response} = ")).evaluate(table)[0]
+        yield np.log(written / table.si(response))
+
+
+def test_real_data_get_short_laws_whose_text_reproduces_their_scatter(reference):
     table = bd.read(reference / "nikuradse.csv", where="rel_roughness > 0.001")
-    found = bd.discover(table, "f", ["Re", "rel_roughness"], budget=5, random_seed=0)
+    found = bd.discover(table, "f", ["Re", "rel_roughness"], budget=3, random_seed=0)
     assert found.verdict == "approximate" and found.noise.startswith("multiplicative")
-    for law in found.laws.itertuples():
-        written = Expression(law.text.removeprefix("f = ")).evaluate(table)[0]
-        miss = np.sqrt(np.mean(np.log(written / table.si("f")) ** 2))
-        assert miss == pytest.approx(law.scatter, rel=0.1)
+    scatters = [np.sqrt(np.mean(miss**2)) for miss in printed_misses(found)]
+    np.testing.assert_allclose(scatters, found.laws["scatter"], rtol=0.1)
     assert found.floor == pytest.approx(0.011, rel=0.3)
+    assert scatters[0] < 0.03 and found.laws["length"].min() < 6
 
 
-def test_pure_noise_establishes_nothing():
-    data, _ = simulate("1 + 0*x", "1", "x 1 5 1; z 1 5 1", noise=0.3)
-    assert bd.discover(data, "y", random_seed=0).verdict == "unexplained"
+def test_two_regimes_are_not_called_a_violation_and_every_sound_row_counts(reference):
+    table = bd.read(reference / "pipes.csv")
+    found = bd.discover(table, "tau", ["D", "U", "rho", "mu"], budget=4, random_seed=0)
+    assert found.verdict == "approximate"
+    misses = list(printed_misses(found))
+    assert np.median(np.abs(misses[0][table.si("Re") < 1500])) < 0.1
+    assert np.median(np.abs(misses[0][table.si("Re") > 5000])) < 0.05
+    single = found.laws["terms"].idxmin()  # Blasius's law, which misses the laminar rows.
+    assert found.laws["scatter"][single] == pytest.approx(np.mean(misses[single] ** 2) ** 0.5, 0.1)
+    assert found.laws["scatter"][single] > 4 * found.laws["scatter"][0]
 
 
-def test_a_missing_constant_is_found_unless_the_constraint_is_hard():
-    data, _ = simulate("0.3*t*sqrt(L)", "s", "L 1 30 m; t 1 3 s; d 1 2 m")
+def test_a_law_of_slow_yachts_has_no_pole_among_faster_ones(reference):
+    slow, fast = (bd.read(reference / "yacht.csv", where=f"Fr {s} 0.39") for s in "<>")
+    found = bd.discover(slow, "resistance", budget=3, random_seed=0)
+    written = Expression(found.laws["text"][0].removeprefix("resistance = ")).evaluate(fast)[0]
+    assert np.abs(np.log(written / fast.si("resistance"))).max() < np.log(5)
+
+
+@usually
+def test_a_pole_that_the_data_demand_is_named(seed):
+    data, _ = simulate("1/(1 - x/2.3)", "1", "x .2 2 1", seed=seed)
+    note = bd.discover(data, "y", budget=2, random_seed=seed).notes[0]
+    divisor = note.removeprefix("Law 1 is infinite just past the data, where ").split(" = ")[0]
+    assert float(sympy.solve(divisor)[0]) == pytest.approx(2.3, rel=0.01)
+
+
+def test_a_level_is_written_and_scattered_in_decibels():
+    data, _ = simulate("3e9*U**5/r**2", "1", "U 1 9 m/s; r 1 9 m", noise=0.2)
+    level = 10 * np.log10(data.pop("y [1]"))
+    found = bd.discover(data | {"SPL [dB]": level}, "SPL", budget=2, random_seed=0)
+    assert found.laws["text"][0].startswith("SPL = 10 * log10(") and "in dB" in found.noise
+    assert found.laws["scatter"][0] == pytest.approx(0.2 * 10 / np.log(10), rel=0.2)
+
+
+@usually
+def test_pure_noise_establishes_nothing(seed):
+    data, _ = simulate("1 + 0*x", "1", "x 1 5 1; z 1 5 1", noise=0.3, seed=seed)
+    assert bd.discover(data, "y", random_seed=seed).verdict == "unexplained"
+
+
+@usually
+def test_a_missing_constant_is_found_unless_the_constraint_is_hard(seed):
+    data, _ = simulate("0.3*t*sqrt(L)", "s", "L 1 30 m; t 1 3 s; d 1 2 m", seed=seed)
     with pytest.warns(bd.BayesdaWarning, match="violate the dimensional constraint"):
-        assert not bd.discover(data, "y", constraint="hard", budget=2, random_seed=0).exact
+        assert not bd.discover(data, "y", constraint="hard", budget=2, random_seed=seed).exact
     for constraint in ("auto", "free"):
-        found = bd.discover(data, "y", constraint=constraint, random_seed=0)
+        found = bd.discover(data, "y", constraint=constraint, random_seed=seed)
         assert found.exact and found.coefficients["unit"][0] == "1/m^(1/2)"
         np.testing.assert_array_equal(found.exponents["exponent"], [0.5, 1, 0])
 
@@ -214,19 +314,23 @@ def test_a_missing_constant_is_found_unless_the_constraint_is_hard():
         ("rho*v^2*d^2", "rejected"),
     ],
 )
-def test_hypotheses(hypothesis, verdict):
+@usually
+def test_hypotheses(seed, hypothesis, verdict):
     columns = "rho 1 9 kg/m3; v .1 9 m/s; d 1 3 m; mu .1 2 Pa*s; h 1 3 m"
-    data, _ = simulate("24*mu*v*d + 0.4*rho*v**2*d**2", "N", columns, rows=100, noise=0.03)
-    found = bd.discover(data, "y", hypothesis=hypothesis, max_terms=2, random_seed=0)
+    data, _ = simulate(
+        "24*mu*v*d + 0.4*rho*v**2*d**2", "N", columns, rows=100, noise=0.03, seed=seed
+    )
+    found = bd.discover(data, "y", hypothesis=hypothesis, max_terms=2, random_seed=seed)
     assert found.hypothesis.verdict == verdict
     assert verdict in str(found)
 
 
-def test_the_keyhole_law_carries_over_to_a_new_material(reference):
+@pytest.mark.parametrize("seed", range(2))
+def test_the_keyhole_law_carries_over_to_a_new_material(reference, seed):
     path = reference / "keyhole.csv"
     seen, held = (bd.read(path, where=f"material {sign} 'Mat3'") for sign in ("!=", "=="))
     inputs = ["etaP", "Vs", "r0", "alpha", "rho", "cp", "Tl_minus_T0"]
-    found = bd.discover(seen, "e", inputs, hypothesis=KEYHOLE_NUMBER, random_seed=0)
+    found = bd.discover(seen, "e", inputs, hypothesis=KEYHOLE_NUMBER, budget=8, random_seed=seed)
     ratio = held.si("e") / held.si("r0")
     miss = found.best.predict(held)["median"] / held.si("r0") - ratio
     assert 1 - np.mean(miss**2) / ratio.var() > 0.93

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 
 from bayesda.data.dimension import Dimension, ordered
 from bayesda.data.table import Table
+from bayesda.data.units import Unit
 from bayesda.dimensions.matrix import dimension_matrix
 from bayesda.errors import BayesdaError
 from bayesda.formula.tokens import quoted
@@ -226,6 +227,11 @@ class Variables:
             notes.append(f"The search used {len(rows):,} random rows; `best` is fitted to all.")
         data = Measurements(y[rows], x[rows], matrix[:-1].T, matrix[-1])
         return cls(table, response, names, labels, spellings, bases, rows, data, tuple(notes))
+
+    @property
+    def unit(self) -> Unit:
+        """The response's."""
+        return self.table.units[self.response]
 
     def dimension(self, powers: np.ndarray) -> Dimension:
         """Return the dimension that has some powers of the bases."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit
 from bayesda.results.summary import jsonable, paragraphs, preformatted
 from bayesda.studies.analyse.columns import take_linearly
+from bayesda.studies.analyse.held_out import held_out_errors
 from bayesda.studies.discover.descent import Loss, refit
 from bayesda.studies.discover.evidence import Z_99, Candidate, weigh
 from bayesda.studies.discover.formulas import Writer
@@ -28,8 +30,8 @@ _FINDINGS = {
     "exact": "A simple law fits the data to within their noise",
     "ambiguous": "The data do not single out one simple law. The plainest likely one is",
     "free": "No simple law fits as well as one with free exponents, which is",
-    "approximate": "No short law is exact: each leaves a pattern in its residuals. The best for "
-    "its length is",
+    "approximate": "No short law is exact. The best for its length leaves a pattern in its "
+    "residuals, and is",
     "unexplained": "The predictors explain less than half of the response's variance, so no law "
     "is established. The best for its length is",
     "violated": "The data violate the dimensional constraint: exponents that ignore the units fit "
@@ -37,7 +39,7 @@ _FINDINGS = {
     "constraint='auto'. The closest valid law is",
 }
 _Z_95 = 1.96
-_CURVE_ROWS = 500
+_CURVE_ROWS = 600
 _BLUNDER, _MOST_BLUNDERS = 8.0, 0.05  # In robust scales, and as a share of the rows.
 
 
@@ -143,7 +145,8 @@ class Discovery:
                 name = f", as {term.name}" if term.name else ""
                 lines.append(f"  term {term.Index}: {size}{name}")
             lines.append("")
-        if (self.exponents["lower"] < self.exponents["upper"]).any():
+        fits = self.verdict not in ("approximate", "unexplained")  # Or the intervals mislead.
+        if fits and (self.exponents["lower"] < self.exponents["upper"]).any():
             lines += ["Exponents of each term when fitted freely, with 95% intervals:"]
             lines.append(self._exponent_table())
             lines += [f"  term {k}: {text}" for k, text in self.coefficients["product"].items()]
@@ -179,7 +182,10 @@ def law_table(listed: Mapping[Writer, float], loss: Loss, sound: np.ndarray) -> 
     rows = []
     for formula, probability in listed.items():
         law, groups = [(formula.response, formula.expression)], formula.in_groups()
-        residual = loss.misses(loss.data.values(formula.form).total).residual[0, sound]
+        total = loss.data.values(formula.form).total
+        residual = loss.misses(total).residual[0] * (1 if loss.relative else loss.data.size)
+        if formula.variables.unit.decibel:
+            residual = 10 * np.log10(total[0] / loss.data.y)
         rows.append(
             {
                 "expression": formula.expression,
@@ -187,7 +193,7 @@ def law_table(listed: Mapping[Writer, float], loss: Loss, sound: np.ndarray) -> 
                 "simple": formula.form.simple,
                 "terms": len(formula.form.terms),
                 "length": int(formula.expression.count_ops()),
-                "scatter": np.sqrt(np.mean(residual**2)) * (1 if loss.relative else loss.data.size),
+                "scatter": np.sqrt(np.mean(residual[sound] ** 2)),
                 "text": formula.write(law),
                 "latex": formula.write(law, "latex"),
                 "groups": formula.write(groups),
@@ -230,15 +236,16 @@ def exponent_table(variables: Variables, best: Candidate, loss: Loss) -> pd.Data
 
 def floor(variables: Variables, relative: bool, free: bool, sound: np.ndarray, seed: int) -> float:
     """Return a smooth curve's scatter on rows that it has not seen; NaN if none can be fitted."""
-    table, response, rows = variables.table, variables.response, variables.rows[sound]
-    seen, held = map(table.take, np.split(rows[:2000], [min(_CURVE_ROWS, 3 * len(rows) // 4)]))
+    table, response = variables.table.take(variables.rows[sound][:_CURVE_ROWS]), variables.response
     names = [name for name in variables.predictors if table.varies(name) or not free]
     model = PowerLaw(response, names, constraint="free" if free else "hard", curve=True)
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            curve = fit(*take_linearly(model, seen), draws=200, random_seed=seed)
-            median = table.units[response].to_si(curve.predict(held)["median"].to_numpy())
-        except BayesdaError:
-            return np.nan
-        y = held.si(response)
-        return float(np.sqrt(np.mean((np.log(median / y) if relative else median - y) ** 2)))
+    with warnings.catch_warnings(action="ignore"), suppress(BayesdaError):
+        errors = held_out_errors(fit(*take_linearly(model, table), draws=200, random_seed=seed))
+        unit = table.units[response]
+        in_logs = relative and not unit.decibel
+        return (
+            errors["rms_log_error"]
+            if in_logs
+            else errors["rms_error"] * unit.scale ** (not unit.decibel)
+        )
+    return np.nan

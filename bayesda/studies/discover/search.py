@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import cache, partial
-from itertools import compress, islice, product
+from itertools import chain, compress, islice, product
 
 import numpy as np
 from tqdm import tqdm
@@ -120,11 +120,14 @@ class LawSearch:
         """Log odds that the truth is a form that was never tried, and fits as well.
 
         Long forms are so many that some will match any smooth function. A true one gives itself
-        away by leaving far less scatter than any shorter form.
+        away by leaving far less scatter than any shorter form, unless it is a high power of a
+        bracket with an arbitrary coefficient, which matches the start of any Taylor series.
         """
         shorter = [c.form.scale for c in self._pool.values() if c.length < best.length - 3]
         gap = np.log(min(shorter, default=np.inf) / best.form.scale)
-        return 0.5 * (best.length - 24) - 3 * gap
+        form, odds = best.form, 0.5 * (best.length - 24) - 3 * gap
+        high = [node for node in form.factors if abs(form.numbers[node, 0]) > 3]
+        return max(odds, -1) if {*chain(*map(form.children, high))} - {*best.named} else odds
 
     def _next(self) -> tuple[Candidate, int] | None:
         """The form to grow, and how many terms its children may have.

@@ -235,7 +235,8 @@ def _model(formula: Writer, loss: Loss) -> Correlation:
 
 
 def _noise(variables: Variables, loss: Loss) -> str:
-    dimension = variables.table.units[variables.response].dimension
-    kind = f"additive in {dimension.si_unit}" if dimension else "additive"
-    kind = "multiplicative, with the scatter in log units" if loss.relative else kind
-    return f"{kind}, and heavy tails" if loss.robust else kind
+    dimension, is_level = variables.unit.dimension, variables.unit.decibel
+    kind = "multiplicative" if loss.relative else "additive"
+    unit = "dB" if is_level else "log units" if loss.relative else dimension and dimension.si_unit
+    kind += " with heavy tails" if loss.robust else ""
+    return f"{kind}; the scatter is in {unit}" if unit else kind
