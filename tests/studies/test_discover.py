@@ -141,7 +141,7 @@ def test_other_units_give_the_same_law(waves, wave_law):
 @usually
 def test_known_laws_are_recovered_and_fitted(seed, formula, unit, columns, options):
     data, truth = simulate(formula, unit, columns, seed=seed, **options)
-    found = bd.discover(data, "y", draws=300, random_seed=seed)
+    found = bd.discover(data, "y", budget=8, draws=300, random_seed=seed)
     assert found.exact
     assert same(found.laws["expression"][0], truth, data)
     y = data.pop(f"y [{unit}]")
@@ -202,7 +202,7 @@ def test_laws_outside_the_grammar_are_not_called_exact(formula, seed):
 @usually
 def test_numbers_inside_functions_are_fitted_and_hold_beyond_the_data(seed, formula, columns):
     data, truth = simulate(formula, "W", columns, rows=400, seed=seed)
-    found = bd.discover(data, "y", budget=3, random_seed=seed).laws["expression"][0]
+    found = bd.discover(data, "y", random_seed=seed).laws["expression"][0]
     beyond = {key[0]: 2 * values.max() for key, values in data.items()}
     assert float(found.subs(beyond)) == pytest.approx(float(truth.subs(beyond)), rel=0.03)
 
@@ -320,7 +320,7 @@ def test_hypotheses(seed, hypothesis, verdict):
     data, _ = simulate(
         "24*mu*v*d + 0.4*rho*v**2*d**2", "N", columns, rows=100, noise=0.03, seed=seed
     )
-    found = bd.discover(data, "y", hypothesis=hypothesis, max_terms=2, random_seed=seed)
+    found = bd.discover(data, "y", hypothesis=hypothesis, max_terms=2, budget=4, random_seed=seed)
     assert found.hypothesis.verdict == verdict
     assert verdict in str(found)
 

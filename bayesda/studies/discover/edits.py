@@ -93,7 +93,8 @@ def shelves(data: Measurements, products: np.ndarray, rows: int) -> list[Shelf]:
             top = np.exp(levels + peaks[:_GROUPS, None])
             levels[(top > 1.001 * outer.reach) | (top < (0 if kind == LOG else 0.05))] = np.nan
             levels[6:, len(_CONSTANTS) + 12 :] = np.nan
-            extra = np.r_[0, np.ones(len(_CONSTANTS) - 1), np.full(len(tops), 2)] + outer.cost
+            fitted = 2 + 3 * outer.repeats * np.log1p(tops)  # Some wave will fit anything.
+            extra = np.r_[0, np.ones(len(_CONSTANTS) - 1), fitted] + outer.cost
             found.append(shelf(kind, sign, levels, extra))
     return [shelf for shelf in found if len(shelf.group)]
 
@@ -214,7 +215,7 @@ class Growth:
         for power in np.copysign([2, 1] if pick.crosses_zero else [1, 2, 0.5], pick.slope):
             start = self.form.times(term, shelf.kind, power).of(pick.term, shelf.sign)
             yield (start := start.scaled([term], np.exp(-power * pick.mean)))
-            if abs(power) == 1 and OUTERS[shelf.kind].value(np.zeros(1)) == 0:  # As f(u) / u.
+            if abs(power) >= 1 and OUTERS[shelf.kind].value(np.zeros(1)) == 0:  # As f(u) / u.
                 yield start.scaled([term], np.exp(power * pick.term[0]), -power * pick.term)
 
 

@@ -66,7 +66,9 @@ def _spelling(exponents: tuple[float, ...]) -> float:
 
 def rough_score(data: Measurements, form: LawForm) -> float:
     """Return a score that is quick to compute, for forms that were fitted to the same rows."""
-    return form.loss + prior_cost(data, form) + _NUMBER_COST * len(data.directions(form)[0])
+    ones = (np.abs(data.log_coefficients(form)[form.terms]) < 0.06).sum() if form.simple else 0
+    numbers = len(data.directions(form)[0]) - ones
+    return form.loss + prior_cost(data, form) + _NUMBER_COST * numbers
 
 
 @np.errstate(all="ignore")

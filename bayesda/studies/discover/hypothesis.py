@@ -9,7 +9,7 @@ from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
 from bayesda.studies.discover.descent import Loss, orthonormal, refit
 from bayesda.studies.discover.evidence import prior_cost
-from bayesda.studies.discover.forms import LawForm
+from bayesda.studies.discover.forms import TOP, LawForm
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.lattice import product_cost
 from bayesda.studies.discover.measurements import Measurements, Variables, waves
@@ -129,7 +129,11 @@ def _contains(data: Measurements, form: LawForm, scale: np.ndarray, values: np.n
     """Whether a simple law's product, alone or over another or `scale`, is a power of a group."""
     if not form.simple or (values <= 0).any() or np.ptp(np.log(values)) < 1e-9:
         return False
-    logs = np.vstack([form.numbers[form.terms, 1:], scale, 0 * scale]) @ data.design[1:]
+    whole = form.numbers[:, 1:].copy()  # Each product with all that multiplies it.
+    for node, parent in enumerate(form.parents):
+        whole[node] += whole[parent] * (parent != TOP)
+    products = [form.numbers[form.terms, 1:], whole[form.terms], scale, 0 * scale]
+    logs = np.vstack(products) @ data.design[1:]
     ratios = (logs[:, None] - logs).reshape(-1, len(values))
     ratios = ratios[ratios.std(axis=1) > 1e-9]
     return any(abs(np.corrcoef(ratio, np.log(values))[0, 1]) > 1 - 1e-6 for ratio in ratios)

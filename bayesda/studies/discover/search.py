@@ -177,9 +177,9 @@ class LawSearch:
                 shapes = edits.Growth(bare, self.loss, rows).edits(offered, room)
                 starts += islice(shapes, 0 if data.shortfall(bare).any() else 6)
             if is_close and not page:  # An odd exponent may stand in for a missing part.
-                plain = edits.plainer(parent, self.loss, _OUTLOOK / 2).form
-                shapes = edits.Growth(plain, self.loss, rows, loose=False).edits(offered, room)
-                starts += islice(shapes, 0 if plain.identity == form.identity else 8)
+                bare = edits.plainer(parent, self.loss, _OUTLOOK / 2).form
+                shapes = edits.Growth(bare, self.loss, rows, loose=False).edits(offered, room)
+                starts += islice(shapes, 0 if bare.identity == form.identity else 8)
             for alike in edits.splits(form, data, self.rng) if form.algebraic else ():
                 starts.append([data.loosened(start) for start in alike])
         if is_close and not page:

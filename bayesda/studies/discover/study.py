@@ -29,7 +29,6 @@ from bayesda.studies.discover.search import CLEARLY_CLOSER, CONFIDENT, LawSearch
 _MOST_TERMS = 4
 _MOST_LAWS = 4
 _LEAST_LISTED = 1e-3
-_LONG = 35  # Nats. A form this long that has many equals is mere curve fitting.
 
 
 def discover(
@@ -95,7 +94,7 @@ def discover(
     >>> length = np.linspace(0.2, 2, 40)
     >>> data = {"period [s]": 2 * np.pi * np.sqrt(length / 9.81), "L [m]": length, "g [m/s2]": 9.81}
     >>> discover(data, "period", random_seed=1).laws["text"][0]
-    'period = 2*pi*sqrt(L/g)'
+    'period = 2 * pi * sqrt(L / g)'
     """
     check_choice("constraint", constraint, ("auto", "hard", "free"))
     check_choice("sampler", sampler, SAMPLERS)
@@ -167,12 +166,11 @@ def _shortlist(search: LawSearch) -> dict[Candidate, float]:
     """The laws to show, with their probabilities: the likely ones, then other trades of length.
 
     Where evidence is divided, the plainest likely law leads, since it extrapolates best. Where no
-    law fits, evidence favours whatever is longest, and the best trade of error for length leads.
+    law is credible, evidence favours the longest, and the best trade of error for length leads.
     """
     shares, ranked = search.probabilities(), search.ranked()
     listed = [c for c in shares if shares[c] > _LEAST_LISTED][:_MOST_LAWS]
-    is_series = ranked[0].length > _LONG and sum(shares.values()) < 0.5
-    if search.pattern(ranked[0]) > 0 or is_series:
+    if search.pattern(ranked[0]) > 0 or sum(shares.values()) < 1 - CONFIDENT:
         listed = []
     is_sure = listed and shares[listed[0]] >= CONFIDENT
     if not is_sure:
