@@ -104,7 +104,8 @@ def weigh(form: LawForm, loss: Loss) -> Candidate | None:
     pole = _pole(data, form, values, named)
     cost = prior_cost(data, form) + (0 if pole is None else _POLE_COST)
     score = form.loss + loss.offset + max(occam, -len(form.terms)) + few_rows + cost
-    length = cost + _NUMBER_COST * (count - len(named))
+    tied = form.open.sum() - exponents  # Exponents that the units derive from the fitted ones.
+    length = cost + _NUMBER_COST * (count - len(named)) + _TERM_COST * tied
     has_units = bool(data.shortfall(form).any())
     return Candidate(form, score, length, spread.reshape(-1, count), named, has_units, pole)
 
