@@ -71,11 +71,11 @@ class Writer:
                 continue
             # A bracket reads best with its denominators cleared, or with all else moved inside.
             inner = form.children(node)
-            cleared = -form.numbers[inner, 1:].min(axis=0).clip(max=0)
+            cleared = -form.numbers[inner, 1:].min(axis=0).clip(max=0) * tidy
             moves = [(1, 0 * cleared), (1, cleared), (1 / self._coefficient(inner[0]), cleared)]
-            moves += [(inside, exponents / float(power)) for inside in (size ** (1 / power), 1)]
+            moves += [(part, tidy * exponents / float(power)) for part in (size ** (1 / power), 1)]
             ways = []
-            for inside, shift in moves if tidy and power.is_Rational else moves[:1]:
+            for inside, shift in moves if power.is_Rational else moves[:1]:
                 bracket = inside * write(shift) + self._sum(node, write, tidy, inside, shift)
                 outside = size / inside**power, exponents - float(power) * shift
                 ways.append((*outside, bracket**power))

@@ -9,9 +9,8 @@ from functools import cache, partial
 from itertools import chain, compress, islice, product
 
 import numpy as np
-from tqdm import tqdm
 
-from bayesda.graph.blocks import showing_progress
+from bayesda.graph.blocks import working
 from bayesda.studies.discover import edits
 from bayesda.studies.discover.descent import Loss, refit
 from bayesda.studies.discover.evidence import Candidate, fingerprint, pattern_odds, rough_score
@@ -64,14 +63,15 @@ class LawSearch:
                 fitted = refit(seeds, loss, _MORE_ROWS)
                 fitted = [form for form in fitted if self.data.computable(form.numbers[0, 1:])]
                 self._develop(fitted[:1] or seeds[:1], passes)
-        rounds = range(math.ceil(_ROUNDS_A_SECOND * budget))
-        for _ in tqdm(rounds, "Searching", leave=False, delay=2, disable=not showing_progress()):
+        rounds = math.ceil(_ROUNDS_A_SECOND * budget)
+        for done in range(rounds):
             self._choose_loss()
             parent = self._next() if self._pool else None
             self.cut_short = parent is not None and clock() > deadline
             if parent is None or self.cut_short:
                 break
-            self._grow(*parent)
+            with working(f"Round {done + 1} of at most {rounds}"):
+                self._grow(*parent)
         self._choose_loss()
         return self
 
