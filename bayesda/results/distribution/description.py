@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,11 +62,6 @@ class DistributionDescription(Description):
         super().__init__(fit)
         self.problem = problem_of(fit)
 
-    @cached_property
-    def adequacy(self) -> Adequacy:
-        """The posterior-predictive checks."""
-        return adequacy_of(self.fit)
-
     def title(self) -> str:
         table = self.fit.data
         column = table.header(self.problem.response)
@@ -92,17 +86,16 @@ class DistributionDescription(Description):
 
     def details(self, ci_prob: float) -> list[str]:
         table = usual_quantiles(FittedDistribution(self.fit), self.problem.recording, ci_prob)
-        passed = [self.adequacy.finding()] if self.adequacy.adequate else []
+        passed = [] if self.problems() else [adequacy_of(self.fit).finding()]
         return [*quantile_lines(table, ci_prob), *passed]
 
     def problems(self) -> list[str]:
-        if self.adequacy.adequate:
-            return []
-        remedy = self.adequacy.advice or "select_distribution tries other families."
-        return [f"{self.adequacy.finding()} {remedy}"]
+        found = adequacy_of(self.fit)
+        remedy = found.advice or "select_distribution tries other families."
+        return [] if found.adequate else [f"{found.finding()} {remedy}"]
 
     def facts(self) -> dict[str, Any]:
-        return {"family": self.problem.family.name, **self.adequacy.to_dict()}
+        return {"family": self.problem.family.name, **adequacy_of(self.fit).to_dict()}
 
 
 def recording_notes(sample: Sample) -> list[str]:
