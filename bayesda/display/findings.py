@@ -11,6 +11,7 @@ import bayesda
 from bayesda.display.report import Plot, Report
 from bayesda.graph.blocks import working
 from bayesda.results.law.description import LawDescription
+from bayesda.results.posterior import regression_of
 from bayesda.results.summary import indented, jsonable, paragraphs
 from bayesda.studies.analyse.columns import unused_labels
 from bayesda.studies.analyse.completion import completed_law
@@ -42,6 +43,11 @@ def report_on(
         findings.append(check.finding())
         text = check.report(command_line=command_line, comparison=full).partition("\n\n")[2]
         report.facts["check"] = check.to_dict(comparison=full)
+    if check is not None and outcome.is_freed and not check.is_missed:
+        findings.append(
+            "Yet the bend follows more than the Pi groups, so a quantity is probably missing, and "
+            "the fits are free of the units."
+        )
     if check is not None and check.verdict == "violated":
         findings.reverse()
         if completed := report.facts.setdefault("completed_law", completed_law(check)):
@@ -90,7 +96,7 @@ def _formula(outcome: Outcome, ci_prob: float) -> list[str]:
 def _errors(outcome: Outcome) -> pd.DataFrame:
     """Word the held-out errors. Under additive noise, the least responses would decide a ratio."""
     table, fit = outcome.held_out, outcome.fit
-    if getattr(fit.settled, "noise_scale", None) == "linear":
+    if not fit.problem.is_multiplicative(fit.variables):
         table = table.assign(rms_log_error=np.nan)
     return in_words(table, fit.data.units[fit.problem.response])
 
@@ -104,9 +110,10 @@ def _shape(outcome: Outcome) -> str:
     if best == POWER_LAW:
         text = f"One power law describes {response}, with a held-out error of {errors[best]}."
         return f"{text} No bent shape predicts clearly better." if outcome.ranking else text
+    shape = "a smooth curve" if regression_of(outcome.fit).mean.is_transformed else _SHAPES[best]
     return (
         f"{response} does not follow one power law, which errs by {errors[POWER_LAW]} on "
-        f"held-out rows. It follows {_SHAPES[best]}, with an error of {errors[best]}."
+        f"held-out rows. It follows {shape}, with an error of {errors[best]}."
     )
 
 

@@ -146,3 +146,37 @@ def test_airfoils_without_the_speed_of_sound_are_freed_and_followed_in_detail(re
     found = bd.analyse(airfoil.take(~new), "SPL", names, random_seed=0)
     decibels = found.predict(airfoil.take(new))["median"].to_numpy() - airfoil["SPL"][new]
     assert np.sqrt(np.mean(decibels**2)) * np.log(10) / 10 < 1.1 * 0.24
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_peak_in_one_short_sweep_is_no_drift(seed):
+    def law(x):
+        return x**0.8 * np.exp(0.4 * np.exp(-(np.log(x / 11) ** 2) / 0.12))
+
+    x, between = np.geomspace(1, 30, 25), np.geomspace(1.1, 28, 40)
+    y = law(x) * np.random.default_rng(seed).lognormal(0, 0.005, 25)
+    found = bd.analyse({"x": x, "y": y}, "y", random_seed=seed)
+    np.testing.assert_allclose(found.predict({"x": between})["median"], law(between), rtol=0.03)
+
+
+def test_a_response_that_changes_sign_is_followed_through_zero():
+    rng = np.random.default_rng(0)
+    time = np.sort(rng.uniform(2, 60, 80))
+    data = {"time [ms]": time, "signal": 50 * np.sin(time / 6) + rng.normal(0, 5, 80)}
+    found = bd.analyse(data, "signal", random_seed=0)
+    new = np.linspace(5, 55, 20)
+    misses = found.predict({"time [ms]": new})["median"] - 50 * np.sin(new / 6)
+    assert np.sqrt(np.mean(misses**2)) < 5
+    with pytest.raises(bd.BayesdaError, match="changes sign"):
+        bd.fit(bd.PowerLaw("signal", curve=True, constraint="free"), data)
+
+
+def test_a_peak_in_a_column_that_the_units_would_shut_out_is_followed():
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(-1, 1, 80)
+    data = {"time [s]": np.exp(logs), "gain": np.exp(-2 * logs**2 + rng.normal(0, 0.05, 80))}
+    found = bd.analyse(data, "gain", random_seed=0)
+    new = np.linspace(-0.9, 0.9, 20)
+    predicted = found.predict({"time [s]": np.exp(new)})["median"]
+    np.testing.assert_allclose(predicted, np.exp(-2 * new**2), rtol=0.06)
+    assert "a quantity is probably missing" in " ".join(str(found).split())

@@ -14,6 +14,7 @@ from bayesda.errors import warn
 from bayesda.models.specs.laws import LawSpec
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import Seed, generator
+from bayesda.results.law.terms import law_of
 from bayesda.results.posterior import regression_of
 from bayesda.studies.analyse.checked import fit_checked
 from bayesda.studies.analyse.columns import take_linearly
@@ -35,6 +36,8 @@ class Outcome:
     formula: str
     check: DimensionCheck | None
     ranking: Comparison | None = None
+    is_freed: bool = False
+    """Whether the shapes are free of a constraint that the first fit kept."""
 
     @property
     def fit(self) -> Fit:
@@ -74,12 +77,14 @@ def examine(
     first, found, _ = fit_checked(
         signed(model, table), table, check=check, insist=insist, random_seed=rng, **sampling
     )
-    if regression_of(first).bend.p_value > _UNLIKELY:
+    bend = regression_of(first).bend
+    if bend.p_value > _UNLIKELY and not bend.is_smooth:
         outcome = Outcome({POWER_LAW: first}, POWER_LAW, POWER_LAW, found)
     else:
-        in_doubt = not insist and found is not None and found.verdict == "inconclusive"
-        fits, best, formula, ranking = weigh(first, in_doubt, rng, executor, **sampling)
-        outcome = Outcome(fits, best, formula, found, ranking)
+        verdict = "" if insist or found is None else found.verdict
+        fits, best, formula, ranking = weigh(first, verdict, rng, executor, **sampling)
+        is_freed = law_of(fits[POWER_LAW]).constraint == "free" != law_of(first).constraint
+        outcome = Outcome(fits, best, formula, found, ranking, is_freed)
     for message in outcome.fit.problems:
         warn(message)
     return outcome

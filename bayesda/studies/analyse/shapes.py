@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,14 @@ from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import cut
 from bayesda.graph.blocks import working
 from bayesda.graph.target import Target
-from bayesda.models.effects.curve.effect import curve_axes
+from bayesda.models.bend import find_bend
+from bayesda.models.effects.curve.effect import changes_sign, curve_axes
+from bayesda.models.specs.boxcox import BoxCox
 from bayesda.models.specs.laws import AdditivePowerLaw, LawSpec, PowerLawMixture
 from bayesda.results import criteria
 from bayesda.results.fit import Fit
 from bayesda.results.fitting import fit_problem
+from bayesda.results.law.terms import law_of
 from bayesda.results.posterior import regression_of
 from bayesda.studies.analyse.held_out import held_out_errors, on_some_rows
 from bayesda.studies.compare import Comparison, rank
@@ -50,6 +53,17 @@ def signed(law: LawSpec, table: Table) -> LawSpec:
     """Return the power law, with a minus sign if the response is never positive."""
     is_negative = np.nanmax(table.bounds(law.response)[0], initial=0) == 0
     return AdditivePowerLaw(**_shared(law), terms=1, signs=(-1,)) if is_negative else law
+
+
+def _added_curve(first: Fit) -> BoxCox:
+    """Return a straight line plus a curve, which unlike a product can pass through zero."""
+    law: Any = first.settled
+    table, names = first.data, (*law.predictors, *(law.linear or ()))
+    terms = [f"log(`{n}`)" if n in law.predictors else f"`{n}`" for n in names if table.varies(n)]
+    asked = {name: getattr(first.model, name) for name in ("noise", "group", "errors", "censored")}
+    far_below = 10 * float(np.abs(table[law.response]).max())
+    formula = f"`{law.response}` ~ {' + '.join(terms)}"
+    return BoxCox(formula, power=1, shift=far_below, curve=True, **asked)
 
 
 def _best_formula(
@@ -84,12 +98,12 @@ def _best_formula(
 
 @working("Weighing shapes")
 def weigh(
-    first: Fit, in_doubt: bool, rng: np.random.Generator, executor: Executor | None, **sampling: Any
+    first: Fit, verdict: str, rng: np.random.Generator, executor: Executor | None, **sampling: Any
 ) -> Weighed:
     """Rank a power law that bends, the most promising formula and the curve, by LOO.
 
-    Sampling a formula takes longer than finding its best fit, so only one is sampled. A constraint
-    that is `in_doubt` is kept unless the curve does much better without it.
+    Sampling a formula takes longer than finding its best fit, so only one is sampled. `verdict`
+    is the dimension check's, and is empty if the constraint may not change.
     """
     law: Any = first.model
     table = on_some_rows(first, _MOST_ROWS).data
@@ -101,21 +115,25 @@ def weigh(
         except BayesdaError:
             return None
 
-    constraints = ("hard", "free") if in_doubt else (law.constraint,)
-    curves = {name: attempt(replace(law, curve=True, constraint=name)) for name in constraints}
-    if in_doubt and all(curves.values()):
-        wanted = "free" if _needs_freedom(curves) else "hard"
-        if wanted != law.constraint:
-            first = attempt(replace(law, constraint=wanted), first.data) or first
-    law, part = first.model, on_some_rows(first, _MOST_ROWS)
-    curve = curves[law.constraint]
+    is_signed = changes_sign(first.data.si(law.response))
+    curve = attempt(_added_curve(first) if is_signed else replace(law, curve=True))
+    if curve and not is_signed and _is_in_doubt(verdict, curve):
+        other = "hard" if law.constraint == "free" else "free"
+        rival_curve = attempt(replace(law, curve=True, constraint=other))
+        curves = {law.constraint: curve, other: rival_curve}
+        if rival_curve and _needs_freedom(curves) == (other == "free"):
+            first = attempt(replace(law, constraint=other), first.data) or first
+            curve = rival_curve
+    part = on_some_rows(first, _MOST_ROWS)
     rival = max(_score(fit).elpd for fit in (part, curve) if fit)
     made: dict[str, Fit | None] = {POWER_LAW: part}
     for name, model in _best_formula(first, table, rival, rng, executor).items():
         made[name] = fit = attempt(model)
         if fit and curve and _wins_by_its_tails(fit, curve):
-            curve = attempt(replace(law, curve=True, noise="student")) or curve
-    fits = {name: fit for name, fit in (made | {CURVE: curve}).items() if fit}
+            curve = attempt(replace(cast(Any, curve.model), noise="student")) or curve
+    if curve and regression_of(curve).spec.curve:  # It is dropped if no Pi group varies.
+        made[CURVE] = curve
+    fits = {name: fit for name, fit in made.items() if fit}
     # The order is that of simplicity, but a fit that clearly bends or did not converge comes last.
     bent = POWER_LAW if regression_of(first).bend.curved else None
     order = {n: (n == bent, not f.draws.converged, i) for i, (n, f) in enumerate(fits.items())}
@@ -154,6 +172,15 @@ def _rank(fits: Mapping[str, Any], order: Any, margin: float) -> Comparison:
     return rank(fits, complexity=order, scores=scores, margin=margin)
 
 
+def _is_in_doubt(verdict: str, curve: Fit) -> bool:
+    """Return whether the check left the constraint open, or a bend is left in single columns."""
+    mean = regression_of(curve).mean
+    if verdict != "consistent" or law_of(curve).constraint != "hard":
+        return verdict == "inconclusive"
+    scores = np.nan_to_num(curve.residuals()["score"].to_numpy()).clip(-4, 4)
+    return find_bend(mean.centred, np.c_[np.ones(len(scores)), scores], lambda b: b).curved
+
+
 def _needs_freedom(curves: Mapping[str, Any]) -> bool:
     """Return whether the free curve is clearly better than the hard, and by enough to matter.
 
@@ -166,7 +193,8 @@ def _needs_freedom(curves: Mapping[str, Any]) -> bool:
         np.exp(-2 * (_score(curves[name]).elpd / len(y) + to_log) - 1) / (2 * np.pi)
         for name in ("hard", "free")
     )
-    return hard - free > _SLIGHT**2 and _rank(curves, {"hard": 0, "free": 1}, 2.0).best == "free"
+    is_clear = _rank(curves, {"hard": 0, "free": 1}, margin=2.0).best == "free"
+    return is_clear and bool(hard - free > _SLIGHT**2)
 
 
 def _wins_by_its_tails(formula: Fit, curve: Fit) -> bool:

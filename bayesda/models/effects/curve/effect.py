@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from scipy.spatial import KDTree
 
 from bayesda.data.table import Table
+from bayesda.errors import BayesdaError
 from bayesda.graph.arrays import Arrays, Tensor, count, spaced, thinned
 from bayesda.models.effects.curve.kernel import Kernel
 from bayesda.models.effects.curve.learning import Learnt, expand, learn
@@ -27,6 +28,7 @@ WEIGHTS, UNSEEN = "curve_weights", "curve_unseen"
 _NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
 _MOST_BESIDE_GROUPS = 32  # With groups, the exact sampler is slow on a wider basis.
 _MOST_IN_CHAINS = 640  # Only the exact sampler is quick on a wider one.
+_OTHER_SIDE = 0.01
 # Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
 _LEAST_NU = 4.0
 _UNREAD = ("axes", "turns", "variances", "landmarks", "projection", "pinned")
@@ -135,6 +137,12 @@ def curve_axes(mean: Mean) -> np.ndarray:
     return axes[:, varies] / spreads[varies]
 
 
+def changes_sign(values: np.ndarray) -> bool:
+    """Return whether values lie on both sides of zero, by more than noise about a small one."""
+    sides = np.sum(values[values < 0] ** 2), np.sum(values[values > 0] ** 2)
+    return bool(min(sides) > _OTHER_SIDE * max(sides))
+
+
 def _local_scatter(place: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return how many times the usual scatter surrounds each row that misses far; else 1."""
     sizes, ratios = np.nan_to_num(np.abs(scores)), np.ones(len(scores))
@@ -175,6 +183,12 @@ class CurvedRegression(Regression):
         spec = replace(spec, independent=True, group_exponents=False)
         table, axes = self.mean.table, {"curve_axes": curve_axes(self.mean)}
         known = _LEARNT.setdefault(table, {})
+        is_one_law = self.mean.is_linear and getattr(spec, "size", 0) == 1
+        if is_one_law and changes_sign(self.table.si(self.response)):
+            raise BayesdaError(
+                f"{self.response!r} changes sign, and a power law times a curve cannot. Use "
+                "analyse, which then adds the curve, or AdditivePowerLaw with signs=(1, -1)."
+            )
         if spec not in known:
             learnt = learn(spec.bind(table), self.curve.place(table, axes))
             known[spec] = replace(learnt, inputs=learnt.inputs | axes)
