@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
+from bayesda.results.summary import evidence
 from bayesda.studies.discover.descent import Loss, orthonormal, refit
 from bayesda.studies.discover.evidence import prior_cost
 from bayesda.studies.discover.forms import TOP, LawForm
@@ -49,10 +50,10 @@ class Hypothesis:
 
     def __str__(self) -> str:
         part = " The group is in the best law." if self.in_best_law else ""
+        odds = evidence(self.log_bayes_factor, "it holds", "one of the laws searched holds")
         return (
-            f"The hypothesis {self.text} is {self.verdict}.{part} That {self.claim} has a log "
-            f"Bayes factor of {self.log_bayes_factor:.1f} against the laws searched, and leaves "
-            f"{self.scatter_ratio:.3g} times the scatter of the best."
+            f"The hypothesis {self.text} is {self.verdict}.{part} It says that {self.claim}, which "
+            f"leaves {self.scatter_ratio:.3g} times the scatter of the best law. {odds}"
         )
 
 
