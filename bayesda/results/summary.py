@@ -130,7 +130,7 @@ def summarise(
     return summary
 
 
-def evidence(log_factor: float, claim: str, rival: str) -> str:
+def evidence_for(log_factor: float, claim: str, rival: str) -> str:
     """Put a log Bayes factor for a claim, over its rival, into words (Kass and Raftery's scale)."""
     size = abs(log_factor)
     odds = f"{np.exp(size):.2g}" if size < 4 else f"{np.exp(min(size, 14)):,.0f}"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesda.graph.blocks import working
 from bayesda.results.prediction import rows_in_band
-from bayesda.results.summary import evidence, paragraphs
+from bayesda.results.summary import evidence_for, paragraphs
 from bayesda.studies.check.findings import Findings
 from bayesda.studies.check.missing import PLACEHOLDER, UNLISTED
 
@@ -191,7 +191,7 @@ def _gap(check: Findings) -> list[str]:
 def _tests(check: Findings) -> list[str]:
     lines = []
     if (log := check.log_bayes_factor) is not None:
-        lines.append(evidence(log, "the law obeys its units exactly", "its exponents are free"))
+        lines.append(evidence_for(log, "the law obeys its units exactly", "its exponents are free"))
     if (ratio := check.likelihood_ratio) is not None and check.offset is not None:
         p_value = "p < 1e-12" if ratio.p_value < 1e-12 else f"p = {ratio.p_value:.2g}"
         lines.append(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesda.errors import BayesdaError
 from bayesda.formula.expression import Expression
-from bayesda.results.summary import evidence
+from bayesda.results.summary import evidence_for
 from bayesda.studies.discover.descent import Loss, orthonormal, refit
 from bayesda.studies.discover.evidence import prior_cost
 from bayesda.studies.discover.forms import TOP, LawForm
@@ -50,7 +50,7 @@ class Hypothesis:
 
     def __str__(self) -> str:
         part = " The group is in the best law." if self.in_best_law else ""
-        odds = evidence(self.log_bayes_factor, "it holds", "one of the laws searched holds")
+        odds = evidence_for(self.log_bayes_factor, "it holds", "one of the laws searched holds")
         return (
             f"The hypothesis {self.text} is {self.verdict}.{part} It says that {self.claim}, which "
             f"leaves {self.scatter_ratio:.3g} times the scatter of the best law. {odds}"
