@@ -183,9 +183,11 @@ def student(nu: Tensor) -> Density:
     def logp(z: Tensor) -> Tensor:
         return constant - (nu + 1) / 2 * pt.log1p(z**2 / nu)
 
-    return _symmetric(
-        logp, lambda z: _log_or(Elemwise(_BetaInc())(nu / 2, 0.5, nu / (nu + z**2)) / 2, logp(z))
-    )
+    def log_tail(z: Tensor) -> Tensor:
+        mills = pt.log(1 / pt.maximum(z, 1) + z / nu)
+        return _log_or(Elemwise(_BetaInc())(nu / 2, 0.5, nu / (nu + z**2)) / 2, logp(z) + mills)
+
+    return _symmetric(logp, log_tail)
 
 
 def log_gamma(shape: Tensor) -> Density:

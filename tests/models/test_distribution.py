@@ -1,10 +1,12 @@
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import integrate, special, stats
 
 import bayesda as bd
 from bayesda.graph.target import Target
+from bayesda.models import densities
 from bayesda.models.distribution.problem import at_points
 from bayesda.models.recording import lattice_step
 
@@ -445,3 +447,10 @@ def test_a_registered_family_competes_and_is_needed_to_load(tmp_path):
 def test_bad_input_is_refused(family, options, values, message):
     with pytest.raises(bd.BayesdaError, match=message):
         fitted(family, values, **options)
+
+
+def test_a_student_cut_off_far_in_its_tail_is_a_pareto():
+    x, nu = np.array([0.1, 1.0, 7.0]), pt.as_tensor(np.float64(5))
+    cut = densities.student(nu).at(np.float64(-1), np.float64(1e-100)).within(np.zeros(1), None)
+    found = cut.logp(pt.as_tensor(x)).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(found, stats.lomax(5).logpdf(x), rtol=1e-6)
