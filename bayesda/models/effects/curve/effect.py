@@ -27,7 +27,7 @@ from bayesda.models.search import Modes
 WEIGHTS, UNSEEN = "curve_weights", "curve_unseen"
 _NEIGHBOURS, _USUAL, _WILD = 11, 4.0, 8.0
 _MOST_BESIDE_GROUPS = 32  # With groups, the exact sampler is slow on a wider basis.
-_MOST_IN_CHAINS = 640  # Only the exact sampler is quick on a wider one.
+_MOST_IN_CHAINS = 384  # Only the exact sampler is quick on a wider one.
 _OTHER_SIDE = 0.01
 # Under heavier tails than this, a curve passes through some rows and disowns their neighbours.
 _LEAST_NU = 4.0
