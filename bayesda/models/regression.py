@@ -33,7 +33,7 @@ from bayesda.models.search import Modes, find_modes
 from bayesda.reading.read import conform
 
 _MOST_POOLED = 18
-_MOST_DRIFT = 0.2  # A larger relative misfit is a bend, even if shared errors could mimic it.
+_MOST_DRIFT = 0.12  # A larger relative misfit is a bend, even if shared errors could mimic it.
 # Settling a specification searches for modes that the fit then needs again.
 _MODES: WeakKeyDictionary[Table, dict[Any, Modes]] = WeakKeyDictionary()
 

@@ -119,11 +119,10 @@ def weigh(
     curve = attempt(_added_curve(first) if is_signed else replace(law, curve=True))
     if curve and not is_signed and _is_in_doubt(verdict, curve):
         other = "hard" if law.constraint == "free" else "free"
-        rival_curve = attempt(replace(law, curve=True, constraint=other))
-        curves = {law.constraint: curve, other: rival_curve}
-        if rival_curve and _needs_freedom(curves) == (other == "free"):
+        challenger = attempt(replace(law, curve=True, constraint=other))
+        if challenger and _displaces(challenger, curve):
             first = attempt(replace(law, constraint=other), first.data) or first
-            curve = rival_curve
+            curve = challenger
     part = on_some_rows(first, _MOST_ROWS)
     rival = max(_score(fit).elpd for fit in (part, curve) if fit)
     made: dict[str, Fit | None] = {POWER_LAW: part}
@@ -181,20 +180,21 @@ def _is_in_doubt(verdict: str, curve: Fit) -> bool:
     return find_bend(mean.centred, np.c_[np.ones(len(scores)), scores], lambda b: b).curved
 
 
-def _needs_freedom(curves: Mapping[str, Any]) -> bool:
-    """Return whether the free curve is clearly better than the hard, and by enough to matter.
+def _displaces(challenger: Fit, holder: Fit) -> bool:
+    """Return whether a curve should take the place of one under the other constraint.
 
-    Only the hard one carries over to other sizes and materials, which is worth a slight misfit.
+    Only a hard one carries over to other sizes and materials, which is worth a slight misfit.
     """
-    problem = curves["hard"].problem
-    y = np.abs(problem.rows["y"])
-    to_log = np.log(y[y > 0]).mean() - problem.unit_jacobian().mean()
-    hard, free = (  # The relative variance of normal errors that would earn each score.
-        np.exp(-2 * (_score(curves[name]).elpd / len(y) + to_log) - 1) / (2 * np.pi)
-        for name in ("hard", "free")
+    y = np.abs(holder.problem.rows["y"])
+    to_log = np.log(y[y > 0]).mean() - holder.problem.unit_jacobian().mean()
+    new, old = (  # The relative variance of normal errors that would earn each score.
+        np.exp(-2 * (_score(fit).elpd / len(y) + to_log) - 1) / (2 * np.pi)
+        for fit in (challenger, holder)
     )
-    is_clear = _rank(curves, {"hard": 0, "free": 1}, margin=2.0).best == "free"
-    return is_clear and bool(hard - free > _SLIGHT**2)
+    if law_of(challenger).constraint == "hard":
+        return regression_of(challenger).spec.curve and new - old < _SLIGHT**2
+    ranking = _rank({"holder": holder, "free": challenger}, {"holder": 0, "free": 1}, margin=2.0)
+    return ranking.best == "free" and old - new > _SLIGHT**2
 
 
 def _wins_by_its_tails(formula: Fit, curve: Fit) -> bool:
