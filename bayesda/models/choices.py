@@ -14,8 +14,8 @@ from scipy.special import fdtrc
 
 from bayesda.data.table import Table
 from bayesda.graph.arrays import thinned
-from bayesda.models.bend import MOST_ROWS, bases_of, find_bend, in_company, span
-from bayesda.models.dependence import Pattern, Sharing, find_sharing, is_sorted
+from bayesda.models.bend import MOST_ROWS, Bend, bases_of, find_bend, in_company, span
+from bayesda.models.dependence import IN_SEQUENCE, Pattern, Sharing, find_sharing, is_sorted
 from bayesda.models.effects.curve.effect import CurvedRegression
 from bayesda.models.effects.group_exponents import GroupExponents
 from bayesda.models.noise import NOISE_FLOOR
@@ -25,7 +25,7 @@ from bayesda.models.transform import boxcox
 
 _MOST_IN_ORDER, _MOST_GROUPS = 50_000, 50
 _FAR = 4.5  # In sizes of the miss that 70% are within.
-_UNLIKELY = 0.01
+_UNLIKELY, _MOST_DRIFT = 0.01, 0.12
 _POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
 _CLEAR, _AS_GOOD = 4.0, 1.0  # In nats.
 _NU, _ROWS_A_PARAMETER = 8.0, 4
@@ -70,10 +70,13 @@ def choose(asked: Any, plain: Any, table: Table) -> tuple[Any, list[str]]:
     return spec, notes
 
 
-def explains_bend(spec: Any, table: Table) -> bool:
+def explains_bend(spec: Any, table: Table, bend: Bend) -> bool:
     """Return whether shared errors account for all that looks like a bend in a law's misses."""
     sharing = _Trial(spec, table, may_share=True, presumed=False).sharing
-    return sharing is not None and not sharing.is_bent
+    if sharing is None or sharing.is_bent:
+        return False
+    # Along one sweep a drift could mimic any bend, but real drifts are rough and slight.
+    return sharing.rows != IN_SEQUENCE or not (bend.is_smooth or bend.misfit > _MOST_DRIFT)
 
 
 @dataclass

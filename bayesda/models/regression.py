@@ -33,7 +33,6 @@ from bayesda.models.search import Modes, find_modes
 from bayesda.reading.read import conform
 
 _MOST_POOLED = 18
-_MOST_DRIFT = 0.12  # A larger relative misfit is a bend, even if shared errors could mimic it.
 # Settling a specification searches for modes that the fit then needs again.
 _MODES: WeakKeyDictionary[Table, dict[Any, Modes]] = WeakKeyDictionary()
 
@@ -253,9 +252,7 @@ class Regression(Problem):
         positions = np.arange(len(self.table))[thinned(len(self.table), MOST_ROWS)]
         line = self.linearise(positions)
         found = find_bend(line.places, line.columns, line.adjust)
-        if not (found.curved and self.weight < 1) or found.is_smooth or found.misfit > _MOST_DRIFT:
-            return found
-        if self.spec.explains_bend(self.table):
+        if found.curved and self.weight < 1 and self.spec.explains_bend(self.table, found):
             return replace(found, p_value=1.0)
         return found
 

@@ -180,3 +180,11 @@ def test_a_peak_in_a_column_that_the_units_would_shut_out_is_followed():
     predicted = found.predict({"time [s]": np.exp(new)})["median"]
     np.testing.assert_allclose(predicted, np.exp(-2 * new**2), rtol=0.06)
     assert "a quantity is probably missing" in " ".join(str(found).split())
+
+
+def test_large_errors_shared_by_repeats_are_no_bend():
+    x, shapes = np.repeat(np.geomspace(1, 30, 6), 10), []
+    for rng in np.random.default_rng(0).spawn(10):
+        errors = np.repeat(rng.normal(0, 0.25, 6), 10) + rng.normal(0, 0.02, 60)
+        shapes.append(bd.analyse({"x": x, "y": x**0.8 * np.exp(errors)}, "y", random_seed=rng).best)
+    assert shapes.count("power law") >= 8

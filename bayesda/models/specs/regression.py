@@ -12,6 +12,7 @@ from bayesda.errors import BayesdaError, check_choice
 from bayesda.graph.arrays import Arrays
 from bayesda.models import options
 from bayesda.models.base import ModelSpec, require_rows
+from bayesda.models.bend import Bend
 from bayesda.models.censoring import CensoredNoise, with_limits
 from bayesda.models.choices import choose, explains_bend
 from bayesda.models.dependence import check_independent
@@ -131,9 +132,9 @@ class RegressionSpec(ModelSpec):
         """Return the model by which the noise is judged, which no constraint may distort."""
         return self
 
-    def explains_bend(self, table: Table) -> bool:
+    def explains_bend(self, table: Table, bend: Bend) -> bool:
         """Return whether shared errors account for all that looks like a bend."""
-        return explains_bend(self, table)
+        return explains_bend(self, table, bend)
 
     def bind(self, table: Table, inputs: Arrays | None = None) -> Regression:
         law = "student" if self.noise == "auto" else self.noise
