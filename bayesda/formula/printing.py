@@ -94,10 +94,11 @@ class Text:
         """Write a term as a ratio, except for the powers of columns in a fitted power law."""
         front, factors = split(node)
         size, above, below = abs(front.value), [], []
-        for factor in factors:
-            base, exponent = factor.children if factor.kind == "^" else (factor, number(1))
+        powers = [each.children if each.kind == "^" else (each, number(1)) for each in factors]
+        is_power_law = front.fitted and all(base.kind != "+" for base, _ in powers)
+        for base, exponent in powers:
             given = exponent.is_number and not exponent.fitted
-            is_ratio = given and not (front.fitted and base.kind == "name")
+            is_ratio = given and not (is_power_law and base.kind == "name")
             if is_ratio and exponent.value < 0:
                 below.append(self._power(base, number(-exponent.value), is_ratio))
             elif not exponent.is_number or exponent.value:
