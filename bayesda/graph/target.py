@@ -26,6 +26,7 @@ from bayesda.graph.problem import OBSERVED, Problem
 # A tile's temporaries should stay in cache, yet outweigh the cost of calling NumPy.
 _TILE_CELLS = 2**16
 _TILE_ROWS = 512
+_RESPONSE = ("likelihood", OBSERVED)
 _BUILDING = threading.RLock()  # PyTensor's flags are global.
 
 
@@ -260,12 +261,14 @@ class Target:
         """Return the model's outputs on some rows, each evaluated when it is first read."""
         return _Outputs(self, values, rows)
 
-    def pointwise(self, values: Arrays, rows: Arrays) -> np.ndarray:
-        """Return the response's log likelihood, as rows by draws."""
+    def pointwise(
+        self, values: Arrays, rows: Arrays, keys: Sequence[tuple[str, str]] = (_RESPONSE,)
+    ) -> np.ndarray:
+        """Return the response's log likelihood, or the sum of some others, as rows by draws."""
         result = np.empty((count(rows), count(values)))
         for draws, part in self.tiles(count(values), count(rows)):
-            (tile,) = self.evaluate([("likelihood", OBSERVED)], cut(values, draws), cut(rows, part))
-            result[part, draws] = tile.T
+            first, *others = self.evaluate(keys, cut(values, draws), cut(rows, part))
+            result[part, draws] = sum(others, first).T
         result[np.isnan(result)] = -np.inf
         return result
 

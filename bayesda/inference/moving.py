@@ -85,3 +85,9 @@ def efficiency(log_weights: np.ndarray) -> float:
     if not np.isfinite(log_weights).any():
         return 1 / len(log_weights)
     return float(1 / (len(log_weights) * (softmax(log_weights) ** 2).sum()))
+
+
+def resampled(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return positions in order, each repeated about in proportion to its weight."""
+    levels = (np.arange(len(log_weights)) + rng.random()) / len(log_weights)
+    return np.searchsorted(softmax(log_weights).cumsum()[:-1], levels)

@@ -56,6 +56,16 @@ def find_peaks(target: Target, starts: np.ndarray) -> list[Peak]:
     return peaks
 
 
+def probes_around(
+    target: Target, starts: np.ndarray, number: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return points scattered about some starts, somewhat more widely than the posterior is."""
+    shape = (number // len(starts), target.size)
+    return np.vstack(
+        [s + _FAR * rng.standard_normal(shape) @ _first_factor(target, s).T for s in starts]
+    )
+
+
 def rescale(density: LogDensity, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Stretch each column of `axes` to the step over which the log density bends by about one."""
     lengths, too_long = np.ones(len(centre)), np.full(len(centre), np.inf)

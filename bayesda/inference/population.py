@@ -17,9 +17,10 @@ from scipy.special import logsumexp, softmax
 from bayesda.errors import BayesdaError
 from bayesda.graph.target import Target
 from bayesda.inference.draws import Draws, diagnose
-from bayesda.inference.moving import efficiency
-from bayesda.inference.peaks import find_peaks, starting_points
+from bayesda.inference.moving import efficiency, resampled
+from bayesda.inference.peaks import find_peaks, probes_around, starting_points
 from bayesda.inference.proposal import Proposal, fit_proposal
+from bayesda.inference.standins import PROBES, stand_in
 
 _PILOT = 1000
 _CLOSE = 0.55  # The importance-sampling efficiency above which a proposal needs no help.
@@ -27,7 +28,8 @@ _CLOSE = 0.55  # The importance-sampling efficiency above which a proposal needs
 # its length for every quantity. The diagnostics, which cost as much as the draws, are then spared.
 _BOUNDED = 3.0
 _STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
-_ATTEMPTS, _STAGES, _SWEEPS = 5, 12, 3
+_STAGES, _ROUGH_STAGES, _SWEEPS = 12, 5, 3
+_STAND_INS, _RENEW_EVERY, _FAITHFUL = 1500, 4, 0.7
 _RENEWED = 0.25  # The part of the population that each stage recruits from a fresh sample.
 _SETTLED = 0.02  # Adaptation ends when a stage widens the population by less than this an axis.
 _LEAST_DRAWS = 4000  # Fewer would leave the diagnostics unable to tell good from bad.
@@ -53,33 +55,48 @@ class _Particles:
 
 
 def sample_population(
-    target: Target, draws: int, chains: int, rng: np.random.Generator, attempts: int = _ATTEMPTS
+    target: Target, draws: int, chains: int, rng: np.random.Generator, attempts: int
 ) -> Draws:
-    """Draw from the posterior, working harder until the diagnostics pass or attempts run out."""
+    """Draw from the posterior, working harder until the diagnostics pass or attempts run out.
+
+    With no `attempts`, one short run gives rough draws.
+    """
     sampler = _Sampler(target, rng)
     keep_every = -(-_LEAST_DRAWS // (draws * chains))
     length = draws * keep_every
-    for attempt in range(attempts):
+    for attempt in range(max(attempts, 1)):
         if attempt or sampler.efficiency < _CLOSE:
-            sampler.adapt()
-        particles, log_evidence = sampler.run_chains(length, chains, attempt)
+            sampler.adapt(_STAGES if attempts else _ROUGH_STAGES)
+        particles, log_evidence = sampler.run_chains(length, chains, attempt, 6 if attempts else 3)
+        is_bounded = softmax(sampler.log_weights).max() * len(sampler.sample) < _BOUNDED
+        if sampler.target is not target:
+            particles, log_ratios = sampler.corrected(particles)
+            log_evidence += logsumexp(log_ratios) - np.log(len(log_ratios))
+            is_bounded = False
         values = target.constrain(sampler.theta(particles.points))[0]
-        if passed := softmax(sampler.log_weights).max() * len(sampler.sample) < _BOUNDED:
+        if passed := is_bounded:
             break
         passed = (checked := diagnose(values.values(), chains)).passed
         # Leave a margin, since derived variables can mix a little worse than the free ones.
         if checked.ess > 600 and checked.r_hat < 1.008:
             break
     values = {name: value[::keep_every] for name, value in values.items()}
-    return Draws(values, chains, "population", bool(passed), log_evidence)
+    return Draws(values, chains, "population", bool(passed), float(log_evidence))
 
 
 class _Sampler:
-    """Works in coordinates whitened at the heaviest peak, however ill-conditioned that is."""
+    """Works in coordinates whitened at the heaviest peak, however ill-conditioned that is.
 
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self.target, self.rng = target, rng
-        peaks = find_peaks(target, starting_points(target, rng))
+    On a long table, `target` has only some rows, which stand in for those of the `whole`.
+    """
+
+    def __init__(self, whole: Target, rng: np.random.Generator) -> None:
+        self.whole = self.target = target = whole
+        self.rng, starts = rng, starting_points(whole, rng)
+        self.rows = _STAND_INS
+        if self.is_long:
+            target = stand_in(whole, probes_around(whole, starts, PROBES, rng), self.rows)
+        self.target, peaks = target, find_peaks(target, starts)
         self.origin, self.frame = peaks[0].centre, peaks[0].factor
         self.log_volume = np.linalg.slogdet(self.frame)[1]
         self.peaks = np.array([np.linalg.solve(self.frame, p.centre - self.origin) for p in peaks])
@@ -93,6 +110,27 @@ class _Sampler:
         self.cold = self.warm = _Particles(np.empty((0, target.size)), np.empty(0))
         self.stage = 0
         self.propose(_PILOT)
+
+    @property
+    def is_long(self) -> bool:
+        is_regression = "miss_0" in self.whole.graph.outputs
+        return is_regression and len(self.whole.condensed[1]) > 8 * self.rows
+
+    def renew_rows(self, particles: _Particles) -> None:
+        """Fit the rows that stand in to where some particles are."""
+        probes = self.theta(self.rng.choice(particles.points, PROBES))
+        self.target = stand_in(self.whole, probes, self.rows) if self.is_long else self.whole
+        if len(self.cold):
+            self.cold, self.warm = self.evaluate(self.cold.points), self.evaluate(self.warm.points)
+
+    def corrected(self, particles: _Particles) -> tuple[_Particles, np.ndarray]:
+        """Resample draws in place by what all the rows say; also return their log weights."""
+        points, places = np.unique(particles.points, axis=0, return_inverse=True)
+        heights = self.whole.log_density(self.theta(points))[places] + self.log_volume
+        log_ratios = heights - particles.heights
+        if efficiency(log_ratios) < _FAITHFUL:
+            self.rows *= 2
+        return particles[resampled(log_ratios, self.rng)], log_ratios
 
     def theta(self, points: np.ndarray) -> np.ndarray:
         return self.origin + points @ self.frame.T
@@ -122,7 +160,7 @@ class _Sampler:
         new = self.rng.choice(finite, self.count - len(kept), p=weights / weights.sum())
         return population[kept] + self.sample[new]
 
-    def adapt(self) -> None:
+    def adapt(self, stages: int) -> None:
         """Alternate sweeps of a population with refits of the mixture, until it stops spreading.
 
         Half of the population follows a flattened posterior, and so explores the thin, curved
@@ -130,7 +168,7 @@ class _Sampler:
         """
         size, volume = self.target.size, -np.inf
         coolness = np.repeat([1.0, self.warmth], self.count)
-        for _ in range(_STAGES):
+        for stage in range(stages):
             particles = self.recruit(self.cold, 1.0) + self.recruit(self.warm, self.warmth)
             visited = []
             for _ in range(_SWEEPS):
@@ -141,6 +179,8 @@ class _Sampler:
             components = min(3 * self.stage, max(len(particles) // (16 * size), 4), 16)
             fitted = np.vstack(visited[-2:])
             self.proposal = fit_proposal(fitted, self.frame, self.peaks, components, self.rng)
+            if self.target is not self.whole and stage % _RENEW_EVERY == 0:
+                self.renew_rows(particles)
             self.propose(_PILOT)
             last, volume = volume, _log_volume(particles.points)
             if volume - last < _SETTLED * size and self.efficiency > _CLOSE / (1 + self.stage / 4):
@@ -159,10 +199,12 @@ class _Sampler:
             np.where(accept, moved.heights, particles.heights),
         )
 
-    def run_chains(self, length: int, chains: int, attempt: int) -> tuple[_Particles, float]:
+    def run_chains(
+        self, length: int, chains: int, attempt: int, most: int
+    ) -> tuple[_Particles, float]:
         """Run the chains under the frozen proposal; return their draws and the log evidence."""
         close = self.efficiency > _CLOSE and not self.stage
-        thin = 1 if close else min(int(np.ceil(1.1 / self.efficiency)), 6) + attempt
+        thin = 1 if close else min(int(np.ceil(1.1 / self.efficiency)), most) + attempt
         self.propose(chains * length * thin)
         each = np.arange(len(self.sample)).reshape(chains, -1)
         held = [own[_metropolis(self.log_weights[own], self.rng)[thin - 1 :: thin]] for own in each]

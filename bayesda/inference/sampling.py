@@ -16,6 +16,7 @@ from bayesda.inference.population import sample_population
 SAMPLERS = ("auto", "exact", "population", "nuts")
 MOST_POPULATION = 32
 """Beyond this many parameters, independent proposals are accepted too rarely."""
+_ATTEMPTS = {"brief": 2, "rough": 0}
 _MOST_NUTS = 1000  # Its coordinates take a square matrix.
 
 
@@ -26,8 +27,9 @@ def sample(
     """Run the named sampler; ``"auto"`` takes the first that applies and passes its diagnostics.
 
     Studies may also ask for ``"brief"``: the first that applies, with one retry and no fallback.
+    ``"rough"`` is shorter still.
     """
-    form = target.problem.conjugate() if sampler in ("auto", "brief", "exact") else None
+    form = target.problem.conjugate() if sampler not in ("population", "nuts") else None
     if form is not None:
         return sample_exact(target, form, draws, chains, rng)
     if sampler == "exact":
@@ -41,11 +43,9 @@ def sample(
     if sampler == "nuts" or (is_large and not is_wide):
         return sample_nuts(target, draws, chains, rng)
     if is_wide and sampler != "population":
-        first = sample_hamiltonian(target, draws, chains, rng, brief=sampler == "brief")
-    elif sampler == "brief":
-        first = sample_population(target, draws, chains, rng, attempts=2)
+        first = sample_hamiltonian(target, draws, chains, rng, brief=sampler in _ATTEMPTS)
     else:
-        first = sample_population(target, draws, chains, rng)
+        first = sample_population(target, draws, chains, rng, _ATTEMPTS.get(sampler, 5))
     if first.converged or sampler != "auto" or target.problem.is_wide or target.size > _MOST_NUTS:
         return first
     second = sample_nuts(target, draws, chains, rng, guide=first)

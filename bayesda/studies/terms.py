@@ -23,6 +23,8 @@ from bayesda.results.law.terms import unidentified
 from bayesda.studies.compare import CRITERIA, Comparison, rank
 from bayesda.studies.parallel import map_seeded
 
+_SHORT = 300  # On more rows, the many terms that are often spare get only a rough look at first.
+
 
 class TermComparison(Comparison):
     """A `Comparison` keyed by the number of terms."""
@@ -137,6 +139,8 @@ def _attempt(
     try:
         problem = spec.prepare(table)
         problem.notes = (*notes, *problem.notes)
+        if sampling["sampler"] == "brief" and spec.size > 2 and len(table) > _SHORT:
+            sampling["sampler"] = "rough"
         return fit_problem(problem, rng, model=spec, **sampling)
     except BayesdaError as error:
         return str(error)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from bayesda.graph.arrays import Arrays, count, cut, spaced
-from bayesda.inference.moving import Mover, efficiency
+from bayesda.inference.moving import Mover, efficiency, resampled
 from bayesda.models.regression import Regression
 from bayesda.results.fit import Fit
 from bayesda.results.leaving_out import log_mean_exp
@@ -58,8 +57,7 @@ class Loose:
         )
         if efficiency(log_weights) * len(log_weights) < _ENOUGH:
             return None
-        levels = (np.arange(len(log_weights)) + rng.random()) / len(log_weights)
-        values = cut(values, np.searchsorted(softmax(log_weights).cumsum()[:-1], levels))
+        values = cut(values, resampled(log_weights, rng))
         values = problem.free_values(self.target.derived(values) | values)
         values = {name: values[name].reshape(like.shape) for name, like in self.values.items()}
         evidence = self.fit.draws.log_evidence

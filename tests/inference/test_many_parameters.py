@@ -5,6 +5,7 @@ import pytest
 
 import bayesda as bd
 from bayesda.graph.target import Target
+from bayesda.inference import population
 from bayesda.inference.hamiltonian import sample_hamiltonian
 from bayesda.results import leaving_out
 
@@ -34,6 +35,17 @@ def test_hamiltonian_draws_of_few_weak_or_many_groups_are_the_exact_ones(rows, g
         edges = np.quantile(theirs, [0.05, 0.5, 0.95], axis=0)
         below = np.mean(found.values[name][:, None] < edges, axis=0).reshape(3, -1)
         assert np.abs(below.T - [0.05, 0.5, 0.95]).max() < 0.07, name
+
+
+def test_rows_that_stand_in_for_a_long_table_give_its_posterior(monkeypatch):
+    monkeypatch.setattr(population, "_STAND_INS", 100)
+    model, data = bd.PowerLaw("y", **PLAIN), lengths(2000, 3)
+    exact, found = (bd.fit(model, data, sampler=s, random_seed=0) for s in ("exact", "population"))
+    assert found.converged
+    assert found.log_evidence == pytest.approx(exact.log_evidence, abs=0.05)
+    for name, theirs in exact.draws.values.items():
+        ours = (found.draws.values[name] - theirs.mean(axis=0)) / theirs.std(axis=0)
+        np.testing.assert_allclose([ours.mean(axis=0), ours.std(axis=0) - 1], 0, atol=0.1)
 
 
 def test_small_groups_are_left_out_as_refits_leave_them():
