@@ -19,7 +19,7 @@ from bayesda.models.robust import lone_blunder, robust_fit
 MOST_ROWS = 1000
 _UNLIKELY, _WORTHWHILE = 0.003, 0.95
 _FAR = 5.0  # In scales of Student-t noise with 4 degrees of freedom.
-_NEIGHBOURS, _MOST_STEPS = 4, 6
+_NEIGHBOURS, _MOST_STEPS, _MIXTURES = 4, 6, 64
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,10 @@ class Bend:
 
 def span(columns: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
     """Return an orthonormal basis of some columns' span."""
+    if columns.shape[1] > 4 * _MIXTURES:  # Many ratios of a few quantities span no more than those.
+        mixed = columns @ np.random.default_rng(0).standard_normal((columns.shape[1], _MIXTURES))
+        if (basis := span(mixed, tolerance)).shape[1] < _MIXTURES:
+            return basis
     left, singular, _ = np.linalg.svd(columns, full_matrices=False)
     return left[:, singular > tolerance * singular.max(initial=0)]
 
@@ -109,14 +113,18 @@ def bases_of(places: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def find_bend(
-    places: np.ndarray, columns: np.ndarray, adjust: Callable[[np.ndarray], np.ndarray]
+    places: np.ndarray,
+    columns: np.ndarray,
+    adjust: Callable[[np.ndarray], np.ndarray],
+    used: int = 0,
 ) -> Bend:
     """Add functions of `places` to the regression of the last of some columns, while they help.
 
     `adjust` does to a function's values whatever was done to the columns, such as weighting.
+    That took up `used` degrees of freedom.
     """
     design, target = columns[:, :-1], columns[:, -1]
-    bases = [adjust(basis) for basis in bases_of(places) if 3 * basis.shape[1] < len(target)]
+    bases = [adjust(basis) for basis in bases_of(places) if 3 * basis.shape[1] < len(target) - used]
     sound = np.arange(len(target)) != lone_blunder(design, target)
     first_p_value, tries = 1.0, len(bases)
     for step in range(_MOST_STEPS + 1):
@@ -126,7 +134,7 @@ def find_bend(
         sound = np.ones(len(target), bool)
         sound[far] = in_company(places, misses, far)
         known = span(design[sound])
-        tests = [_test(known, basis[sound], target[sound]) for basis in bases]
+        tests = [_test(known, basis[sound], target[sound], used) for basis in bases]
         if not tests or step == _MOST_STEPS:
             break
         best = min(range(len(tests)), key=tests.__getitem__)
@@ -135,7 +143,7 @@ def find_bend(
         if p_value > _UNLIKELY:
             break
         design = np.hstack([design, bases.pop(best)])
-    before, after = (_scatter(own[sound], target[sound]) for own in (columns[:, :-1], design))
+    before, after = (_scatter(own[sound], target[sound], used) for own in (columns[:, :-1], design))
     return Bend(
         first_p_value,
         after / before,
@@ -160,13 +168,17 @@ def _runs_smoothly(places: np.ndarray, columns: np.ndarray) -> bool:
     return bool(alike.max(initial=0) > max(1.5 / np.sqrt(len(misses)), 0.25))
 
 
-def _scatter(design: np.ndarray, target: np.ndarray) -> float:
+def _scatter(design: np.ndarray, target: np.ndarray, used: int) -> float:
     known = span(design)
     misses = target - known @ (target @ known)
-    return float(np.sqrt(misses @ misses / max(len(misses) - known.shape[1], 1) + NOISE_FLOOR**2))
+    return float(
+        np.sqrt(misses @ misses / max(len(misses) - used - known.shape[1], 1) + NOISE_FLOOR**2)
+    )
 
 
-def _test(known: np.ndarray, basis: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+def _test(
+    known: np.ndarray, basis: np.ndarray, target: np.ndarray, used: int
+) -> tuple[float, float]:
     """Return the p-value of adding a basis to an orthonormal design, and the variance then left."""
     rest = basis - known @ (known.T @ basis)
     strengths, axes = np.linalg.eigh(rest.T @ rest)
@@ -175,8 +187,8 @@ def _test(known: np.ndarray, basis: np.ndarray, target: np.ndarray) -> tuple[flo
         rest @ (axes[:, new] / np.sqrt(strengths[new])),
         target - known @ (target @ known),
     )
-    df, spare = added.shape[1], len(target) - known.shape[1] - added.shape[1]
-    if not df or spare < max(3, len(target) / 3):
+    df, spare = added.shape[1], len(target) - used - known.shape[1] - added.shape[1]
+    if not df or spare < max(3, (len(target) - used) / 3):
         return 1.0, np.inf
     explained = np.sum((misses @ added) ** 2)
     variance = (misses @ misses - explained) / spare + NOISE_FLOOR**2

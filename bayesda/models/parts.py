@@ -357,6 +357,10 @@ class Effect(Part):
         """Return those of some fitted rows that have any scatter left by `decorrelate`."""
         return positions
 
+    def rows_used(self, positions: np.ndarray) -> int:
+        """Return how many degrees of freedom `decorrelate` takes from some fitted rows."""
+        return 0
+
     def decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Take its share out of some fitted rows' regression, leaving independent scatter."""
         return columns

@@ -32,6 +32,7 @@ from bayesda.models.scatter import Scatter
 from bayesda.models.search import Modes, find_modes
 from bayesda.reading.read import conform
 
+_SMALL_GROUP = 10
 _MOST_POOLED = 18
 # Settling a specification searches for modes that the fit then needs again.
 _MODES: WeakKeyDictionary[Table, dict[Any, Modes]] = WeakKeyDictionary()
@@ -241,6 +242,16 @@ class Regression(Problem):
 
         return Linear(positions, self.mean.places[positions], adjust(columns), adjust)
 
+    def _some_rows(self, most: int) -> np.ndarray:
+        """Return a fixed random selection of the rows, which keeps small groups whole."""
+        rows, groups = len(self.table), len(self.coords.get("group", ()))
+        if rows <= most or _SMALL_GROUP * groups < most:
+            return np.arange(rows)[thinned(rows, most)]
+        turns = np.random.default_rng(0).permutation(groups)[self.trial.rows["group_index"]]
+        order = np.lexsort([np.random.default_rng(0).random(rows), turns])
+        place = np.arange(rows) - np.searchsorted(turns[order], turns[order])
+        return np.sort(order[place < _SMALL_GROUP][:most])
+
     def _decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         for effect in self.effects.values():
             columns = effect.decorrelate(columns, positions)
@@ -249,9 +260,9 @@ class Regression(Problem):
     @cached_property
     def bend(self) -> Bend:
         """Whether the misses have a shape. One power law is judged with free exponents."""
-        positions = np.arange(len(self.table))[thinned(len(self.table), MOST_ROWS)]
-        line = self.linearise(positions)
-        found = find_bend(line.places, line.columns, line.adjust)
+        line = self.linearise(self._some_rows(MOST_ROWS))
+        used = sum(effect.rows_used(line.positions) for effect in self.effects.values())
+        found = find_bend(line.places, line.columns, line.adjust, used)
         if found.curved and self.weight < 1 and self.spec.explains_bend(self.table, found):
             return replace(found, p_value=1.0)
         return found
@@ -265,9 +276,7 @@ class Regression(Problem):
         """Return the `noise` and `blunders` options that the misses call for."""
         if self.is_mixture or len(self.mean.typos):
             return "student", not self.is_mixture
-        columns = self.linearise(
-            np.arange(len(self.table))[thinned(len(self.table), 20_000)]
-        ).columns
+        columns = self.linearise(self._some_rows(20_000)).columns
         found = choose_noise(columns[:, :-1], columns[:, -1], weight)
         if found[0] != "normal" and self.bend.curved:
             return choose_noise(*self.bend.without_shape(), weight)

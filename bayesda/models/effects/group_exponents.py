@@ -68,6 +68,9 @@ class GroupExponents(Effect):
         left[:, np.abs(left).max(axis=0) < 1e-7 * np.abs(columns).max(axis=0)] = 0
         return left, int(np.linalg.matrix_rank(gram, rtol=1e-9, hermitian=True).sum())
 
+    def rows_used(self, positions: np.ndarray) -> int:
+        return self.without_slopes(self.values[positions], positions)[1]
+
     def decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return self.without_slopes(columns, positions)[0]
 

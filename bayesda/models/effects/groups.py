@@ -123,6 +123,9 @@ class Groups(Effect):
         index = self.index[positions]
         return positions[np.bincount(index)[index] > 1]
 
+    def rows_used(self, positions: np.ndarray) -> int:
+        return len(np.unique(self.index[positions]))
+
     def decorrelate(self, columns: np.ndarray, positions: np.ndarray) -> np.ndarray:
         index = self.index[positions]
         counts = np.bincount(index)[index, None]
