@@ -32,6 +32,7 @@ from bayesda.studies.parallel import map_seeded
 POWER_LAW, CURVE = "power law", "curve"
 _MOST_ROWS = 600  # The shapes are weighed on so many, and the winner is then fitted to all.
 _MOST_BLENDED = 3  # With more groups than this, a blend is slow to find and too long to read.
+_MOST_WRITTEN = 20  # With more than this, so is any formula of two terms.
 _SLIGHT = 0.05  # A relative misfit.
 _MOST_PARAMETERS = 18  # A larger formula is slow to sample, so it must have a chance of winning.
 
@@ -76,6 +77,8 @@ def _best_formula(
     law: Any = first.model
     shared, y = _shared(law), first.data.si(law.response)
     if law.fixed or law.priors:  # Those speak of one law's parameters.
+        return {}
+    if curve_axes(regression_of(first).mean).shape[1] > _MOST_WRITTEN:
         return {}
     models: dict[str, LawSpec] = {
         POWER_LAW: law,

@@ -19,6 +19,7 @@ from bayesda.models.regression import Regression
 
 _POWERS = (-1.0, -0.5, 0.0, 0.5, 1.0, 1.5)
 _SEARCH_ROWS, _NEIGHBOURS = 320, 10
+_MOST_MIXED = 12  # Mixing the directions takes a setting for each pair of Pi groups.
 _CANDIDATES, _MOST_LANDMARKS, _MOST_CELLS = 1500, 1200, 19_200_000
 # Few widths of the basis occur, so that other data can use the same graph.
 _WIDTHS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 640, 800, 1000, 1200)
@@ -87,7 +88,7 @@ def learn(law: Regression, place: np.ndarray) -> Learnt:
     misses, settings, search = choices[best], merged(choices[best]), trials[best]
     if len(search.misses) < min(len(order), _SEARCH_ROWS):
         search = Search(settings[order[:_SEARCH_ROWS]]).climb(search)
-    if place.shape[1] > 1:
+    if 1 < place.shape[1] <= _MOST_MIXED:
         mixed = Search(search.misses, mixed=True).climb(search)
         search = max(search, mixed, key=lambda found: found.evidence)
     y = law.completed.rows["y"][first[order[: len(search.misses)]]]

@@ -11,6 +11,7 @@ from bayesda.graph.arrays import Arrays
 from bayesda.models.effects.curve.learning import expand
 
 _STEP = 0.1  # In standard deviations of a Pi group; finer wiggles are passed over.
+_MOST_SLOPES = 3200
 _CARRIED, _SLIGHT = 0.9, 0.12
 _TOO_FEW = 0.4  # With more of the kernel's settings a spare row, its directions are chance's.
 
@@ -33,7 +34,7 @@ def shape_of(place: np.ndarray, weights: np.ndarray, inputs: Arrays) -> Shape:
     bend = float(np.std(basis @ mean))
     if bend < 2 * np.std(basis @ (weights - mean).T) + 1e-6:
         return Shape(0.0, axes.T[:0])
-    steps = _STEP * np.eye(place.shape[1])
+    steps, place = _STEP * np.eye(place.shape[1]), place[: _MOST_SLOPES // place.shape[1]]
     slopes = np.array(
         [(expand(place + s, inputs) - expand(place - s, inputs)) @ mean for s in steps]
     )
