@@ -52,6 +52,9 @@ def cases():
     grouped = bd.PowerLaw("y", ["x"], noise="normal", group="rig")
     yield "PowerLaw, groups", grouped, curve, "exact", 400
     yield "PowerLaw, groups", replace(grouped, noise="laplace"), curve, "population", 150
+    pairs, student = curve | {"rig": np.arange(60) % 30}, replace(grouped, noise="student")
+    plain = {"noise_scale": "log", "group_exponents": False, "independent": True}
+    yield "PowerLaw, 30 groups, Student-t", replace(student, **plain), pairs, "brief", 100
     bars = bd.PowerLaw("y", ["x"], noise="normal", errors={"x": "30%", "y": "5%"}, priors=tame)
     yield "PowerLaw, error bars", bars, curve, "population", 250
     priors = small | {"lambda_free": normal(0, 1.5)}

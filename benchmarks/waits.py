@@ -23,7 +23,7 @@ import bayesda as bd
 
 SEEDED = {"random_seed": 0}
 LIMITS = {False: 10, True: 60}  # In CPU seconds, by whether a case is large.
-PATIENCE = 3  # A call is stopped at this many times its limit.
+PATIENCE = 2  # A call is stopped at this many times its limit.
 
 
 def table(rows, size, groups=0, noise="normal", typos=0, bend=0.0, slopes=0.0, second_term=False):
@@ -186,9 +186,9 @@ CASES = {
     "distributions": distributions,
     "others": partial(others, 2000),
     "large-plain": law(EVERY, rows=LARGE, size=12),
-    "large-tails": law(EVERY, rows=LARGE, size=12, noise="heavy", typos=20),
-    "large-groups": law(EVERY, rows=LARGE, size=4, groups=20_000),
-    "large-group-tails": law(rows=LARGE, size=4, groups=20_000, noise="heavy"),
+    "large-tails": law(rows=LARGE, size=12, noise="heavy", typos=20),
+    "large-groups": law(f"{EVERY} loo_by", rows=LARGE, size=4, groups=20_000),
+    "large-group-tails": law("fit", rows=LARGE, size=4, groups=20_000, noise="heavy"),
     "large-bend": law("analyse", rows=LARGE, size=8, bend=0.5),
     "large-sum": partial(regression, SUM, partial(table, LARGE, 3, second_term=True), "fit terms"),
     "large-categories": categories(20_000, 2000),

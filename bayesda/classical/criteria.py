@@ -16,6 +16,7 @@ from bayesda.models import options
 from bayesda.models.noise import Noise
 from bayesda.models.profile import Profile, maximise
 from bayesda.models.specs.boxcox import BoxCox
+from bayesda.models.specs.regression import RegressionSpec
 from bayesda.reading.read import read
 
 type Curve = Callable[[np.ndarray], np.ndarray]
@@ -85,9 +86,8 @@ def boxcox_criteria(
     """
     if shift == "infer":
         raise BayesdaError("The classical criteria need a given shift. Fit BoxCox to infer one.")
-    spec, table, _ = BoxCox(formula, shift=shift, noise="normal", independent=True).settle(
-        read(data)
-    )
+    model = BoxCox(formula, shift=shift, noise="normal", independent=True)
+    spec, table, _ = RegressionSpec.settle(model, read(data))  # Every category keeps its columns.
     table.refuse_limits(spec.response, "The classical criteria")
     profile = spec.mean(table, Noise("normal", "boxcox")).profile()
     if powers is not None:

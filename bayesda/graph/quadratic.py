@@ -72,7 +72,8 @@ class Quadratic:
         spreads = np.log(self.outputs("spread:", self._moved, few)).mean(axis=(1, 2))
         self.noise_share = _differences(spreads)[self._measured_by[self.is_noise]].clip(0, 1)
         prior_slopes, kept = target.prior_slope(moved), ~self.is_noise
-        bend = np.abs(_differences(prior_slopes)[self._measured_by, range(target.size)]).clip(1e-4)
+        bend = np.abs(_differences(prior_slopes)[self._measured_by, range(target.size)])
+        bend = np.maximum(bend, np.where(pools > 0, 1e-12, 1e-4))
         slope = slope[self._measured_by]
         slope[own] = by_group[:, :, -1]
         self.prior_slope = prior_slopes[0, kept]

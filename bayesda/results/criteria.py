@@ -31,6 +31,7 @@ _ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
 # A user's own draws may come from a model with more in it, which a refit would leave out.
 _MOST_QUICK_REFITS, _MOST_REFITS = 100, {"exact": 8, "population": 8, "external": 0}
 _MOVED_ROWS, _HASTE = 24_000, 8  # The rows that the draws are moved for, times all the rows.
+_LEAST_INTEGRATED = 150
 _SMALL_GROUP, _MOST_GROUPS, _GOOD_GROUP_K = 8, 200, 0.6
 
 
@@ -158,7 +159,7 @@ def _in_small_groups(fit: Posterior) -> np.ndarray:
 def _integrated_terms(fit: Posterior, rows: Arrays, whole: bool, cells: int) -> np.ndarray:
     """Return `_loo_terms` with each group's own effects integrated out."""
     most = min(count(fit.draws.values), 2000)
-    used = affordable(most, count(rows) * leaving_out.OFFERS, cells // 8, least=200)
+    used = affordable(most, count(rows) * leaving_out.OFFERS, cells // 8, least=_LEAST_INTEGRATED)
     terms = leaving_out.without_own_effects(fit, spaced(fit.draws.values, used), rows, whole)
     blocks = slices(len(terms), _BLOCK_CELLS // used)
     return np.hstack(run_blocks(lambda block: _loo_terms(terms[block], _FLAT, 0.6), blocks))

@@ -24,7 +24,7 @@ from bayesda.studies.check.variants import Variants
 from bayesda.studies.parallel import map_seeded
 from bayesda.studies.tightening import Loose
 
-_POINTS, _STRETCH = 25, 13
+_POINTS, _FEW, _LARGE, _STRETCH = 25, 6, 5000, 13
 _TIGHT = (1e-8, 1e-3)
 _WIDER = 2.0
 _CLEAR_NATS = 2.0
@@ -57,7 +57,7 @@ def sensitivity(
         A `Table`, or any source that `read` takes.
     tolerances
         Positive numbers. The default is 25, evenly spaced in the logarithm, from well below what
-        the data can resolve up to 5, which is the free model.
+        the data can resolve up to 5, which is the free model. With over 5,000 parameters it is 6.
     ci_prob
         The probability inside the equal-tailed intervals.
     sampler, draws, chains
@@ -72,7 +72,7 @@ def sensitivity(
     Dataset
         Over ``tolerance``: the posterior means of ``exponent``, ``dimension_gap``, ``sigma`` and
         any ``slope``, each with its ``_sd``, ``_lower`` and ``_upper``; ``elpd_loo`` and its
-        ``elpd_diff`` from the best point, each with its ``_se``; ``log_evidence`` (NaN after NUTS);
+        ``elpd_diff`` from the best point, each with its ``_se``; ``log_evidence`` (NaN if unknown);
         and ``converged``. ``attrs["finding"]`` says which conclusions move.
 
     Examples
@@ -144,7 +144,7 @@ def _default_path(variants: Variants, rng: np.random.Generator) -> list[float]:
         spreads = np.linalg.svdvals(tested - tested.mean(axis=0)) / np.sqrt(len(tested))
         finest = spreads.min(initial=finest)
     start = 10 ** np.floor(np.log10(np.clip(finest / 10, *_TIGHT)))
-    return np.geomspace(start, WIDE, _POINTS).tolist()
+    return np.geomspace(start, WIDE, _POINTS if free.target.size < _LARGE else _FEW).tolist()
 
 
 def _follow(

@@ -7,6 +7,7 @@ import bayesda as bd
 from bayesda.graph.target import Target
 from bayesda.inference import population
 from bayesda.inference.hamiltonian import sample_hamiltonian
+from bayesda.models.specs import boxcox
 from bayesda.results import leaving_out
 
 PLAIN = {"noise": "normal", "noise_scale": "log", "independent": True, "group_exponents": False}
@@ -83,3 +84,26 @@ def test_a_reweighted_path_is_the_exact_one(excess):
     for name, close in (("log_evidence", 0.12), ("elpd_loo", 0.5)):
         np.testing.assert_allclose(carried[name], exact[name], atol=close)
     np.testing.assert_allclose(carried["dimension_gap_sd"], exact["dimension_gap_sd"], rtol=0.12)
+
+
+def test_a_category_of_many_levels_gives_the_same_slopes_as_a_group(monkeypatch, tmp_path):
+    data, model = lengths(120, 2, 30, 0.3), bd.BoxCox("y ~ log(x0) + log(x1) + rig")
+    offsets = np.array([int(label[1:]) for label in data["rig"]]) / 30
+    data["x0 [m]"], data["y [m]"] = (
+        data["x0 [m]"] * np.exp(offsets),
+        data["y [m]"] / np.exp(offsets),
+    )
+    dense = bd.fit(model, data, random_seed=0)
+    monkeypatch.setattr(boxcox, "_MOST_LEVELS", 20)
+    bd.fit(model, data, random_seed=0).save(tmp_path / "fit.nc")
+    sparse = bd.load(tmp_path / "fit.nc")
+    assert sparse.settled.group == "rig"
+    names = ["boxcox_lambda", "coefficient[log(x0)]", "coefficient[log(x1)]", "sigma"]
+    ours, theirs = (fit.summary().parameters.loc[names] for fit in (sparse, dense))
+    assert (abs(ours["mean"] - theirs["mean"]) < 0.25 * theirs["sd"]).all()
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(300, 150), (20_000, 4000)])
+def test_small_groups_show_no_false_bend(rows, groups):
+    problem = bd.PowerLaw("y", group="rig", **PLAIN).prepare(lengths(rows, 4, groups, 0.2))
+    assert problem.bend.p_value > 0.01

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from bayesda.data.table import Table
 from bayesda.data.units import parse_quantity
 from bayesda.errors import BayesdaError, warn
 from bayesda.formula.design import Numeric
-from bayesda.formula.terms import Formula
+from bayesda.formula.terms import Formula, column_of, is_declared_category
 from bayesda.models import options
 from bayesda.models.means.design import LinearDesign
 from bayesda.models.noise import Noise
 from bayesda.models.specs.regression import RegressionSpec
 from bayesda.reading.screening import default_predictors
 
+_MOST_LEVELS, _WIDE = 500, 2.0
 _POWERS = {"log": 0.0, "linear": 1.0}
 
 
@@ -90,6 +93,37 @@ class BoxCox(RegressionSpec):
     def response(self) -> str:
         """The column on the formula's left side."""
         return Formula(self.formula).response
+
+    def settle(self, table: Table) -> tuple[Self, Table, list[str]]:
+        spec, notes = self._with_category_as_group(table)
+        settled, table, more = RegressionSpec.settle(spec, table)
+        return settled, table, notes + more
+
+    def _with_category_as_group(self, table: Table) -> tuple[Self, list[str]]:
+        """Give a category with very many levels sparse effects, under a prior too wide to pool."""
+        if self.groups or self.priors or len(table) <= _MOST_LEVELS:
+            return self, []
+        plain = not (self.errors or self.censored or self.effects)
+        spec, _, notes = self.choose_columns(table, []) if plain else (self, [], [])
+        for label in Formula(spec.formula).factors:
+            name = column_of(label)
+            if not name or name not in table.columns:
+                continue
+            if name in table.units and not is_declared_category(label):
+                continue
+            rest, levels = f"{spec.formula} - {label}", len(np.unique(table.labels(name)))
+            if _MOST_LEVELS < levels < len(table) and name not in Formula(rest).names:
+                note = (
+                    f"{name} has {levels:,} levels, so their effects are listed as a group's. They "
+                    "are not pooled: group_sigma is only their prior."
+                )
+                y = table.si(self.response)
+                y = y[np.isfinite(y)]
+                spread = np.log(y).std() if y.min() > 0 else y.std() / np.abs(y).mean()
+                wide = {"dist": "LogNormal", "mu": float(np.log(_WIDE * spread)), "sigma": 1e-4}
+                changes: Any = {"priors": {"group_sigma": wide}, "group_exponents": False}
+                return replace(self, formula=rest, group=name, **changes), [*notes, note]
+        return self, []
 
     def choose_columns(self, table: Table, taken: list[str]) -> tuple[Self, list[str], list[str]]:
         formula, notes = Formula(self.formula), []
