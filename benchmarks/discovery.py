@@ -141,7 +141,7 @@ def is_truth(expression, case, rng):
 def with_bayesda(case, inputs, y, rng, options):
     data = {f"{x} [{v.unit or 1}]": inputs[x] for x, v in case.variables.items()}
     found = bd.discover(data | {f"y [{case.unit or 1}]": y}, "y", list(inputs), random_seed=rng)
-    return [found.laws["expression"][0]], found.verdict
+    return [found.laws["expression"][0]], found
 
 
 def with_operon(case, inputs, y, rng, options):
@@ -162,7 +162,7 @@ def with_operon(case, inputs, y, rng, options):
     model.fit(np.column_stack([inputs[x] / sizes[x] for x in inputs]), y / np.abs(y).mean())
     columns = {f"X{i + 1}": sympy.Symbol(x) / sizes[x] for i, x in enumerate(inputs)}
     texts = [model.get_model_string(entry["tree"], 12) for entry in model.pareto_front_]
-    return (np.abs(y).mean() * sympy.sympify(text, columns) for text in texts), ""
+    return (np.abs(y).mean() * sympy.sympify(text, columns) for text in texts), None
 
 
 def trial(case, noise, rows, options):
@@ -170,14 +170,17 @@ def trial(case, noise, rows, options):
     inputs, y = simulate(case, rows, rng)
     y = y + noise * (np.sqrt(np.mean(y**2)) if case.feynman else y) * rng.standard_normal(rows)
     cpu = time.process_time()
-    laws, verdict = (with_operon if options.operon else with_bayesda)(case, inputs, y, rng, options)
+    laws, found = (with_operon if options.operon else with_bayesda)(case, inputs, y, rng, options)
     cpu = time.process_time() - cpu
-    recovered = any(is_truth(law, case, rng) for law in laws)
+    recovered, verdict = any(is_truth(law, case, rng) for law in laws), found and found.verdict
+    fitting, converged = time.process_time(), not options.fit or found.best.converged
+    fitting = time.process_time() - fitting
     if options.verbose:
         law = "" if options.operon or recovered else str(sympy.N(laws[0], 3))
         outcome = "found" if recovered else "MISSED"
-        print(f"    {case.name:.30}: {outcome}, {verdict}, {cpu:.1f} s {law:.150}", flush=True)
-    return {"recovered": recovered, "exact": verdict == "exact", "cpu": cpu}
+        times = f"{cpu:.1f} + {fitting:.1f} s" + ("" if converged else ", NOT CONVERGED")
+        print(f"    {case.name:.30}: {outcome}, {verdict}, {times} {law:.150}", flush=True)
+    return {"recovered": recovered, "exact": verdict == "exact", "cpu": cpu, "fitting": fitting}
 
 
 def summary(label, cases, noise, rows, options):
@@ -191,6 +194,7 @@ def summary(label, cases, noise, rows, options):
         (exact & recovered).sum(),
         (exact & ~recovered).sum(),
         f"{cpu.median():.1f}, {cpu.mean():.1f}, {cpu.max():.1f}",
+        f"{results['fitting'].median():.1f}, {results['fitting'].max():.1f}" if options.fit else "",
     ]
 
 
@@ -221,6 +225,7 @@ def main():
     parser.add_argument("--laws", nargs="+", default=[""], help="how their names begin")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--operon", type=int, help="run pyoperon, with this many evaluations")
+    parser.add_argument("--fit", action="store_true", help="time the sampling of `best` too")
     parser.add_argument("--verbose", action="store_true", help="list every law")
     options = parser.parse_args()
     quiet()
@@ -232,7 +237,7 @@ def main():
     chosen = tuple(options.laws)
     header = ["Laws", "Rows", "Noise", "Recovered", "Rightly exact", "Wrongly exact"]
     print_table(
-        [*header, "CPU s: median, mean, most"],
+        [*header, "CPU s: median, mean, most", "`best`: median, most"],
         (
             summary(label, [c for c in cases if c.name.startswith(chosen)], noise, rows, options)
             for label, cases in sets.items()

@@ -21,6 +21,7 @@ _WORTH = 20  # Nats that an edit may cost for each unit that it takes off the lo
 _BONUSES = {TERM: 5, BRACKET: 5, EXP: 2}  # A score test undervalues the commonest edits.
 _CONSTANTS = np.log([1, 2, 1 / 2, 1 / 4, np.pi, 2 * np.pi, 1 / (2 * np.pi)])
 _POWERS = np.array([-2, -1, -0.5, 0.5, 1, 2])  # Of a function.
+_COARSE = 0.15  # How far an exponent may be moved by a part that is missing.
 _MANY_ROWS = 1500
 _ARBITRARY = 0.05  # Prior density of an exponent that is not simple, where 0 has the weight 1.
 
@@ -320,6 +321,15 @@ def plainer(candidate: Candidate, loss: Loss, worth: float) -> Candidate:
             starts += [*_rounded(blurred, loss)[:4], _partly_pinned(blurred, loss)]
     best = min([candidate, *_weighed(starts, loss)], key=lambda found: found.merit(worth))
     return plainer(best, loss, worth) if best.merit(worth) < candidate.merit(worth) - 0.1 else best
+
+
+def coarsened(form: LawForm, loss: Loss, rows: int) -> list[LawForm]:
+    """Return the form with the plainest exponents near its own, however badly they fit."""
+    loose = loss.data.loosened(form)
+    allowed, wanted = _allowed(loose, loss), loose.open.ravel()
+    points = lattice.simple_points(form.numbers.ravel(), _COARSE * allowed, allowed, wanted, 8)
+    plain = replace(form, numbers=points[0].reshape(form.free.shape), free=form.free & ~loose.open)
+    return [] if plain.identity == form.identity else refit([plain], loss, rows)
 
 
 def _weighed(forms: list[LawForm], loss: Loss) -> list[Candidate]:

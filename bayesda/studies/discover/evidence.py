@@ -198,7 +198,8 @@ def fingerprint(candidate: Candidate, loss: Loss) -> np.ndarray:
     """
     design = loss.data.design[:, :40].copy()
     design[1:] += 0.3 * np.sin(np.arange(design[1:].size) ** 2).reshape(design[1:].shape)
-    return np.nan_to_num(loss.data.values(settled(candidate, loss), 40, design).total[0], nan=1)
+    values = loss.data.values(settled(candidate, loss), 40, design).total[0]
+    return np.where(np.isfinite(values), values, 1)
 
 
 @np.errstate(all="ignore")

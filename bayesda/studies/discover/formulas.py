@@ -63,7 +63,7 @@ class Writer:
     def _term(self, term: int, write: Callable, tidy: bool, size: Any, by: Any) -> Any:
         form = self.form
         size, exponents = size * self._coefficient(term), form.numbers[term, 1:] + by
-        factors = sympy.Integer(int(form.signs[term]))
+        sign, factors = int(form.signs[term]), sympy.S.One
         for node in form.children(term):
             kind, power = form.kinds[node], _exponent(form.numbers[node, 0])
             if kind != BRACKET:
@@ -80,8 +80,10 @@ class Writer:
                 outside = size / inside**power, exponents - float(power) * shift
                 ways.append((*outside, bracket**power))
             size, exponents, bracket = min(ways, key=lambda w: _clutter(w[0] * write(w[1]) * w[2]))
+            if power == 1 and sign == form.signs[inner].min() == -1:
+                sign, bracket = 1, -bracket
             factors *= bracket
-        return sympy.Mul(size, write(exponents), factors)
+        return sympy.Mul(sign * size, write(exponents), factors)
 
     def in_groups(self) -> list[tuple[Any, Any]]:
         """Return the law between dimensionless groups, then what each stands for, as equations.
@@ -217,6 +219,8 @@ def _outer(kind: str, argument: Any) -> Any:
 def _clutter(expression: Any) -> tuple[int, int]:
     nodes = list(sympy.preorder_traversal(expression))
     fractions = sum(node.is_Pow and not node.exp.is_Integer for node in nodes)
+    divisors = [node.base for node in nodes if node.is_Pow and node.exp == -1]
+    fractions += 2 * sum(part.exp.is_negative for d in divisors for part in d.atoms(sympy.Pow))
     return sum(node.is_Float for node in nodes), expression.count_ops() + fractions
 
 

@@ -241,11 +241,7 @@ def floor(variables: Variables, relative: bool, free: bool, sound: np.ndarray, s
     model = PowerLaw(response, names, constraint="free" if free else "hard", curve=True)
     with warnings.catch_warnings(action="ignore"), suppress(BayesdaError):
         errors = held_out_errors(fit(*take_linearly(model, table), draws=200, random_seed=seed))
-        unit = table.units[response]
-        in_logs = relative and not unit.decibel
-        return (
-            errors["rms_log_error"]
-            if in_logs
-            else errors["rms_error"] * unit.scale ** (not unit.decibel)
-        )
+        if variables.unit.decibel:
+            return errors["rms_error"]
+        return errors["rms_log_error"] if relative else errors["rms_error"] * variables.unit.scale
     return np.nan

@@ -3,10 +3,10 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import cache, partial
-from itertools import chain, compress, islice, product
+from itertools import chain, islice, product
 
 import numpy as np
 
@@ -107,10 +107,10 @@ class LawSearch:
         total = np.logaddexp.reduce([self.log_evidence(), *others])
         merged: dict[Candidate, float] = {}
         close = [c for c in ranked[:25] if c.score < best.score + 10]
-        prints = np.array([self._fingerprint(c, self.loss) for c in close])
+        prints = np.array([self._fingerprint(c, self.loss) for c in close]) + 1e-100
         ratios = prints[:, None] / prints
         gaps = np.quantile(np.abs(ratios - np.median(ratios, axis=2, keepdims=True)), 0.9, axis=2)
-        same = ~(gaps > 1e-8 + 0.2 * best.form.scale / np.sqrt(len(self.data)))
+        same = gaps < 1e-8 + 0.2 * best.form.scale / np.sqrt(len(self.data))
         for candidate, twins in zip(close, same, strict=True):
             first = close[twins.argmax()]
             merged[first] = merged.get(first, 0.0) + float(np.exp(-candidate.score - total))
@@ -159,37 +159,51 @@ class LawSearch:
         return (parent, largest) if parent and effort(parent)[0] < max(patience, 1.5) else None
 
     def _grow(self, parent: Candidate, largest: int) -> None:
-        page, data = self._grown[_lineage(parent)], self.data
+        """Race a form's next few edits on a sample of rows, and admit the best."""
+        page = self._grown[_lineage(parent)]
         self._grown.update([_lineage(parent), _tier(parent)])
-        is_close = parent.form.scale < 1.2 * self.ranked()[0].form.scale
-        near = self._develop([parent.form], 1) if not (parent.form.simple or page) else []
+        is_weak = len(self.data) > 1000 and self.pattern(parent) < 100
+        rows = _MORE_ROWS if is_weak else _FEW_ROWS
+        starts = [
+            alike
+            for alike in self._starts(parent, page, largest - len(parent.form.terms), rows)
+            if max(map(alike[0].width, (TOP, *alike[0].factors))) <= self.max_terms
+        ]
+        self._admit(self._map(partial(_race, self.loss, rows), starts))
+
+    def _starts(
+        self, parent: Candidate, page: int, room: int, rows: int
+    ) -> Iterator[list[LawForm]]:
+        """The starts of each edit. A form that nearly leads also has its neighbours tried, once."""
+        data, loss = self.data, self.loss
+        leads = not page and parent.form.scale < 1.2 * self.ranked()[0].form.scale
+        near = [] if parent.form.simple or page else self._develop([parent.form], 1)
         form = min([parent, *near], key=_outlook).form
-        weak = len(data) > 1000 and self.pattern(parent) < 100
-        rows, room = _MORE_ROWS if weak else _FEW_ROWS, largest - len(form.terms)
-        starts: list[list[LawForm]] = []
+
+        def grown(form: LawForm, loose: bool) -> Iterator[list[LawForm]]:
+            offered = self._shelves(form.with_units, rows)
+            return edits.Growth(form, loss, rows, loose).edits(offered, room)
+
         if room > 0:
-            growth = edits.Growth(form, self.loss, rows, loose=self.pattern(parent) > 0)
-            shapes = growth.edits(offered := self._shelves(form.with_units, rows), room)
-            starts += islice(shapes, page * _RACED, (page + 1) * _RACED)
+            yield from islice(
+                grown(form, self.pattern(parent) > 0), page * _RACED, (page + 1) * _RACED
+            )
+            # A column's sign may stand in for that of a function of it.
             if form.numbers[0, 1:][data.signed].any() and len(form.terms) == 1:
-                # A column's sign may stand in for that of a function of it.
                 bare = form.scaled([0], 1, -form.numbers[0] * np.r_[0, data.signed])
-                shapes = edits.Growth(bare, self.loss, rows).edits(offered, room)
-                starts += islice(shapes, 0 if data.shortfall(bare).any() else 6)
-            if is_close and not page:  # An odd exponent may stand in for a missing part.
-                bare = edits.plainer(parent, self.loss, _OUTLOOK / 2).form
-                shapes = edits.Growth(bare, self.loss, rows, loose=False).edits(offered, room)
-                starts += islice(shapes, 0 if bare.identity == form.identity else 8)
+                yield from () if data.shortfall(bare).any() else islice(grown(bare, True), 6)
+            # An odd exponent may stand in for a missing part.
+            for plain in edits.coarsened(form, loss, rows) if leads else ():
+                yield from islice(grown(plain, False), 8)
             for alike in edits.splits(form, data, self.rng) if form.algebraic else ():
-                starts.append([data.loosened(start) for start in alike])
-        if is_close and not page:
-            starts += edits.swaps(form, self.loss, rows)
-            starts += [[fewer] for fewer in edits.reductions(form, data)]
-            starts += [[other] for other in edits.regroupings(form)]
-        widths = [max(map(first.width, (TOP, *first.factors))) for first, *_ in starts]
-        starts = list(compress(starts, np.less_equal(widths, self.max_terms)))
-        raced = self._map(partial(_race, self.loss, rows), starts)
-        costs = {f: rough_score(data, f) for f in raced}
+                yield [data.loosened(start) for start in alike]
+        if leads:
+            yield from edits.swaps(form, loss, rows)
+            yield from ([other] for other in edits.reductions(form, data) + edits.regroupings(form))
+
+    def _admit(self, raced: list[LawForm]) -> None:
+        """Fit the likeliest and the plainest to every row, and round those that fit best."""
+        costs = {form: rough_score(self.data, form) for form in raced}
         plain = sorted(raced, key=lambda f: costs[f] - f.loss + _OUTLOOK * np.log(f.scale))
         chosen = sorted(raced, key=costs.__getitem__)[:5] + plain[:2]
         chosen += [form for form in plain if form.algebraic][:3]
