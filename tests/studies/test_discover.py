@@ -229,6 +229,13 @@ def test_a_column_with_zeros_enters_a_function(seed):
     assert found.best.predict({"t [s]": [0.0]})["median"][0] == pytest.approx(5, rel=0.01)
 
 
+@usually
+def test_a_straight_line_with_a_small_offset_is_not_taken_for_a_power(seed):
+    data, _ = simulate("0.39*T - 6.5", "ohm", "T 250 400 K", noise=3e-4, seed=seed)
+    law = bd.discover(data, "y", budget=2, random_seed=seed).laws["expression"][0]
+    assert float(law.subs("T", 0)) == pytest.approx(-6.5, rel=0.05)
+
+
 def test_the_clock_cuts_a_search_short_and_says_so(waves, monkeypatch):
     monkeypatch.setattr(search, "clock", iter(range(0, 10**6, 30)).__next__)
     found = bd.discover(waves, "v", random_seed=0)
