@@ -1,5 +1,6 @@
 """What `discover` returns, and its tables."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -28,7 +29,7 @@ from bayesda.studies.discover.measurements import Variables
 
 _FINDINGS = {
     "exact": "A simple law fits the data to within their noise",
-    "ambiguous": "The data do not single out one simple law. The plainest likely one is",
+    "ambiguous": "The data do not single out one law. The plainest likely one is",
     "free": "No simple law fits as well as one with free exponents, which is",
     "approximate": "No short law is exact. The best for its length leaves a pattern in its "
     "residuals, and is",
@@ -212,7 +213,10 @@ def coefficient_table(formula: Writer, best: Candidate) -> pd.DataFrame:
         ends = np.exp(data.log_coefficients(form)[term] + reach)
         powers = data.shortfall(form)[term].round(3 if form.open[term].any() else 9)
         dimension = variables.dimension(powers)
-        named = (dimension.si_unit, name_constant(dimension, *ends[1:])) if dimension else ("", "")
+        unit = re.sub(
+            r"\((\d+)/(\d\d+)\)", lambda m: f"{int(m[1]) / int(m[2]):g}", dimension.si_unit
+        )
+        named = (unit, name_constant(dimension, *ends[1:])) if dimension else ("", "")
         rows.append((formula.text(formula.product(form.numbers[term, 1:])), *ends, *named))
     columns = ["product", "coefficient", "lower", "upper", "unit", "name"]
     return pd.DataFrame(rows, columns=columns).rename_axis("term")

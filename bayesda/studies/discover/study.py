@@ -21,6 +21,7 @@ from bayesda.studies.discover import result
 from bayesda.studies.discover.descent import Loss, refit
 from bayesda.studies.discover.edits import plainer, single_terms
 from bayesda.studies.discover.evidence import WORTH, Candidate, rough_score, settled
+from bayesda.studies.discover.forms import LawForm
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import judge, stated_values
 from bayesda.studies.discover.measurements import Variables
@@ -119,7 +120,7 @@ def discover(
             )
         loss, listed = search.loss, _shortlist(search)
         best = next(iter(listed))
-        verdict = _verdict(search, best, listed[best], constraint)
+        verdict = _verdict(search, listed, constraint)
         trusted = search.pattern(best) < 0 and verdict != "violated"
         formulas = {}
         for candidate, share in listed.items():
@@ -175,20 +176,27 @@ def _shortlist(search: LawSearch) -> dict[Candidate, float]:
     is_sure = listed and shares[listed[0]] >= CONFIDENT
     if not is_sure:
         listed.sort(key=lambda c: c.length / 2 - np.log(shares[c]))
-    worths = (8, 20) if listed else (WORTH, 8, 20, 100)
+    worths = (3, 8, 20) if listed else (np.clip(len(search.data) / 15, WORTH, 100), 3, 8, 20, 100)
     for worth in () if is_sure and listed[0].form.simple else worths:
         merit = partial(Candidate.merit, worth=worth)
         new = min(
             (plainer(c, search.loss, worth) for c in sorted(ranked, key=merit)[:3]), key=merit
         )
-        if all(abs(np.log(c.form.scale / new.form.scale)) > 0.1 for c in listed):
+        differs = all(abs(np.log(c.form.scale / new.form.scale)) > 0.1 for c in listed)
+        if not listed or (differs and _explains(search.loss, new.form)):
             listed.append(new)
     listed[1:] = sorted(listed[1:], key=lambda c: (-shares.get(c, 0.0), c.form.scale))
     return {candidate: shares.get(candidate, 0.0) for candidate in listed}
 
 
-def _verdict(search: LawSearch, best: Candidate, probability: float, constraint: str) -> str:
-    data, loss, form = search.data, search.loss, search.ranked()[0].form
+def _explains(loss: Loss, form: LawForm) -> bool:
+    """Whether a form accounts for half of the response's variance."""
+    constant = np.full((1, len(loss.data)), np.median(loss.data.y))
+    return form.scale < np.sqrt(0.5) * loss.misses(constant).scale[0]
+
+
+def _verdict(search: LawSearch, listed: dict[Candidate, float], constraint: str) -> str:
+    data, loss, form, best = search.data, search.loss, search.ranked()[0].form, next(iter(listed))
     if constraint == "hard":
         starts = [data.loosened(replace(form, with_units=True)), *single_terms(data, True)[:1]]
         for loose in refit(starts, loss):
@@ -196,13 +204,13 @@ def _verdict(search: LawSearch, best: Candidate, probability: float, constraint:
             gap = np.abs(data.shortfall(loose)[:, None] * data.dimensions.T[data.varies]).max()
             if likelier and gap > 0.1 and form.scale > CLEARLY_CLOSER * loose.scale:
                 return "violated"
-    if form.scale > np.sqrt(0.5) * loss.misses(np.full((1, len(data)), np.median(data.y))).scale[0]:
+    if not _explains(loss, form):
         return "unexplained"
     if search.pattern(best) > 0:
         return "approximate"
-    if not best.form.simple:
+    if not any(c.form.simple and share >= listed[best] / 3 for c, share in listed.items()):
         return "free"
-    return "exact" if probability >= CONFIDENT else "ambiguous"
+    return "exact" if listed[best] >= CONFIDENT else "ambiguous"
 
 
 def _notes(search: LawSearch, laws: Sequence[tuple[Candidate, Writer]]) -> list[str]:
