@@ -136,7 +136,8 @@ def simulate(problem, truth, rng):
 
 
 def calibrate(name, model, template, sampler, simulations):
-    rng, problem = np.random.default_rng(0), model.prepare(template)
+    # The template's smooth rows must not settle a weight for the simulated ones.
+    rng, problem = np.random.default_rng(0), replace(model, independent=True).prepare(template)
     free = problem.build().free_RVs
     drawn = pm.draw(free, draws=40 * simulations, random_seed=0, mode="FAST_COMPILE")
     prior = {variable.name: values for variable, values in zip(free, drawn, strict=True)}
