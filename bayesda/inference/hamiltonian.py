@@ -14,7 +14,7 @@ from bayesda.graph.target import Target
 from bayesda.inference.draws import MIN_ESS, Draws, diagnose
 from bayesda.inference.frame import Following, find_frame
 
-_WALKERS, _WARM_UP, _LEAST_DRAWS = 40, 15, 2000
+_WALKERS, _WARM_UP, _LEAST_DRAWS, _ROUGH_MOVES = 40, 15, 2000, 20
 _ACCEPTED, _MOST_STEPS, _TAILS = 0.85, 16, 3.0
 _ATTEMPTS, _MOST_WORK = 5, 2000  # After this many gradients, a run is not lengthened.
 
@@ -84,18 +84,20 @@ class _Walkers:
 
 @np.errstate(all="ignore")
 def sample_hamiltonian(
-    target: Target, draws: int, chains: int, rng: np.random.Generator, brief: bool = False
+    target: Target, draws: int, chains: int, rng: np.random.Generator, attempts: int = _ATTEMPTS
 ) -> Draws:
     """Draw from a regression's posterior, for longer and longer until the diagnostics pass.
 
-    Each chain that is returned is several short ones end to end.
+    Each chain that is returned is several short ones end to end. With no `attempts`, one short run
+    gives rough draws, which repeat.
     """
     frame, each = find_frame(target, rng), -(-_WALKERS // chains)
     walkers = _Walkers(frame, each * chains, rng)
     walkers.warm_up()
     length = -(-max(draws, _LEAST_DRAWS // chains) // each)
+    length = length if attempts else _ROUGH_MOVES
     kept = np.empty((each * chains, length, target.size))
-    for attempt in range(1 if brief else _ATTEMPTS):
+    for attempt in range(max(attempts, 1)):
         done = length // 2 if attempt else 0  # Every other draw stays, from twice as many moves.
         kept[:, :done] = kept[:, length % 2 + 1 :: 2][:, :done]
         for turn in range(done, length):

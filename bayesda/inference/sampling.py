@@ -16,7 +16,8 @@ from bayesda.inference.population import sample_population
 SAMPLERS = ("auto", "exact", "population", "nuts")
 MOST_POPULATION = 32
 """Beyond this many parameters, independent proposals are accepted too rarely."""
-_ATTEMPTS = {"brief": 2, "rough": 0}
+# Of the population sampler, and of the Hamiltonian.
+_ATTEMPTS = {"auto": (5, 5), "population": (5, 5), "brief": (2, 1), "rough": (0, 0)}
 _MOST_NUTS = 1000  # Its coordinates take a square matrix.
 
 
@@ -43,9 +44,9 @@ def sample(
     if sampler == "nuts" or (is_large and not is_wide):
         return sample_nuts(target, draws, chains, rng)
     if is_wide and sampler != "population":
-        first = sample_hamiltonian(target, draws, chains, rng, brief=sampler in _ATTEMPTS)
+        first = sample_hamiltonian(target, draws, chains, rng, _ATTEMPTS[sampler][1])
     else:
-        first = sample_population(target, draws, chains, rng, _ATTEMPTS.get(sampler, 5))
+        first = sample_population(target, draws, chains, rng, _ATTEMPTS[sampler][0])
     if first.converged or sampler != "auto" or target.problem.is_wide or target.size > _MOST_NUTS:
         return first
     second = sample_nuts(target, draws, chains, rng, guide=first)

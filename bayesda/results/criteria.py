@@ -32,7 +32,7 @@ _ALWAYS_SMOOTHED = 60  # With so few rows, every one gets its Pareto k.
 _MOST_QUICK_REFITS, _MOST_REFITS = 100, {"exact": 8, "population": 8, "external": 0}
 _MOVED_ROWS, _HASTE = 24_000, 8  # The rows that the draws are moved for, times all the rows.
 _LEAST_INTEGRATED = 150
-_SMALL_GROUP, _MOST_GROUPS, _GOOD_GROUP_K = 8, 200, 0.6
+_SMALL_GROUP, _MOST_GROUPS = 8, 200
 
 
 @dataclass(kw_only=True, repr=False)
@@ -159,7 +159,9 @@ def _in_small_groups(fit: Posterior) -> np.ndarray:
 def _integrated_terms(fit: Posterior, rows: Arrays, whole: bool, cells: int) -> np.ndarray:
     """Return `_loo_terms` with each group's own effects integrated out."""
     most = min(count(fit.draws.values), 2000)
-    used = affordable(most, count(rows) * leaving_out.OFFERS, cells // 8, least=_LEAST_INTEGRATED)
+    used = affordable(
+        most, count(rows) * leaving_out.OFFERS[whole], cells // 8, least=_LEAST_INTEGRATED
+    )
     terms = leaving_out.without_own_effects(fit, spaced(fit.draws.values, used), rows, whole)
     blocks = slices(len(terms), _BLOCK_CELLS // used)
     return np.hstack(run_blocks(lambda block: _loo_terms(terms[block], _FLAT, 0.6), blocks))
@@ -240,13 +242,13 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
         elpd, lppd, k = _loo_terms(joint, _FLAT, 0.6)
         if is_pooled and may_reweight:
             elpd, _, k = _integrated_terms(fit, rows, True, _MOST_CELLS)
-    unsafe = np.argsort(-k)[: np.sum(k > _GOOD_GROUP_K) if may_reweight else None]
+    unsafe = np.argsort(-k)[: np.sum(k > _good_k(draws)) if may_reweight else None]
     most = _MOST_GROUPS if len(labels) <= _MOST_GROUPS else _MOST_REFITS["exact"]
     for group in unsafe[:most]:
         members = np.flatnonzero(index == group)
         moved = leaving_out.by_moving(fit, members) if may_reweight and not is_pooled else None
         elpd[group] = leaving_out.by_refit(fit, members, is_pooled) if moved is None else moved
-    if len(left := unsafe[most:][k[unsafe[most:]] > _good_k(draws)]):
+    if len(left := unsafe[most:]):
         warn(
             f"The scores of {len(left)} groups are too hopeful, because each sways the fit: "
             f"{column} {labels[left[0]]!r}, for one. Check them, or use Student-t noise."

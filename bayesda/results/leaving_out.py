@@ -14,8 +14,9 @@ from bayesda.models.effects.groups import NEW_GROUP, POOLS, coordinates_of
 from bayesda.results.posterior import Posterior
 
 _BLOCK_CELLS, _REFIT_CELLS = 2**18, 2**21
-OFFERS = 10
-_FAR, _WIDER = 0.35, 1.7  # That share of the offers is the prior's, the rest near the posterior.
+OFFERS = {False: 10, True: 25}
+"""How many sets of effects a draw weighs, by whether groups are left out whole."""
+_FAR, _WIDER = 0.35, 2.0  # That share of the offers is the prior's, the rest near the posterior.
 _MOVED_DRAWS, _ENOUGH, _FEW_DRAWS = 2000, 0.1, 100
 
 
@@ -34,7 +35,7 @@ def without_own_effects(fit: Posterior, values: Arrays, rows: Arrays, whole: boo
     """
     target, inputs, index = fit.target, fit.problem.inputs, rows["group_index"]
     names = [name for name in POOLS if f"{name}_sigma" in values]
-    groups = len(fit.problem.coords["group"])
+    groups, number = len(fit.problem.coords["group"]), OFFERS[whole]
     own = values | target.derived(values)
 
     def by_group(ending: str) -> np.ndarray:
@@ -46,7 +47,10 @@ def without_own_effects(fit: Posterior, values: Arrays, rows: Arrays, whole: boo
     # What all the other groups have in common in a draw trades with the law, and moves this too.
     usual = effects.mean(axis=0)
     common = (effects - usual).sum(axis=1, keepdims=True)
-    widths = _WIDER * np.std(effects - common / groups, axis=0)
+    apart, pools = effects - usual - common / groups, effects.shape[2]
+    covariance = np.einsum("sgi,sgj->gij", apart, apart) / len(apart) * (1 + 1e-6 * np.eye(pools))
+    roots = np.linalg.cholesky(covariance * (1 + _WIDER / pools))
+    inverses, log_volumes = np.linalg.inv(roots), np.linalg.slogdet(roots)[1]
 
     def score(block: slice) -> np.ndarray:
         rng, now, scatter = (
@@ -55,28 +59,31 @@ def without_own_effects(fit: Posterior, values: Arrays, rows: Arrays, whole: boo
             scatters[block],
         )
         centre = usual + (common[block] - now + usual) / (groups - 1)
-        offers = rng.standard_normal((OFFERS, *now.shape))
+        offers = rng.standard_normal((number, *now.shape))
         is_far = rng.random((*offers.shape[:3], 1)) < _FAR
-        offers = np.where(is_far, scatter * offers, centre + widths * offers)
+        offers = np.where(is_far, scatter * offers, centre + _times(roots, offers))
         offers[0] = now
-        prior, near = (
-            -np.sum(((offers - mean) / sd) ** 2 / 2 + np.log(sd), axis=3).T
-            for mean, sd in ((0, scatter), (centre, widths))
-        )
-        weights = -np.logaddexp(np.log(_FAR), np.log(1 - _FAR) + near - prior)
-        some = cut(values, np.repeat(np.arange(block.start, block.stop), OFFERS))
+        prior = -np.sum((offers / scatter) ** 2 / 2 + np.log(scatter), axis=3)
+        near = -np.sum(_times(inverses, offers - centre) ** 2, axis=3) / 2 - log_volumes
+        weights = -np.logaddexp(np.log(_FAR), np.log(1 - _FAR) + near - prior).T
+        some = cut(values, np.repeat(np.arange(block.start, block.stop), number))
         parts = np.split(offers.swapaxes(0, 1).reshape(count(some), groups, -1), [1], axis=2)
         for name, part in zip(names, parts, strict=False):
             part = part.reshape(some[f"{name}_coordinates"].shape)
             some |= coordinates_of(name, some | {f"{name}_effect": part}, inputs)
-        terms = target.pointwise(some, rows).reshape(len(index), -1, OFFERS).clip(-1e12)
+        terms = target.pointwise(some, rows).reshape(len(index), -1, number).clip(-1e12)
         joint = weights + group_sums(terms, index, groups)
         if whole:
             return log_mean_exp(joint) - log_mean_exp(weights)
         return log_mean_exp(joint)[index] - log_mean_exp(joint[index] - terms)
 
-    step = max(_BLOCK_CELLS // (OFFERS * max(len(index), effects[0].size)), 1)
+    step = max(_BLOCK_CELLS // (number * max(len(index), effects[0].size)), 1)
     return np.hstack(run_blocks(score, slices(count(values), step)))
+
+
+def _times(matrices: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """Multiply each group's effects by its own matrix."""
+    return np.einsum("gij,...gj->...gi", matrices, effects)
 
 
 def by_moving(fit: Posterior, left_out: np.ndarray) -> float | None:

@@ -248,7 +248,8 @@ def _refit(fit: Fit, left_out: np.ndarray, rng: np.random.Generator) -> pd.DataF
             problem = model.prepare(fit.data.take(~left_out))
         except BayesdaError:  # Say one group is left: the choices made on all rows then stand.
             problem = fit.problem.take(~left_out)
-        refit = fit_problem(problem, rng, model=model, sampler="brief", draws=500)
+        effort = "rough" if problem.is_wide or fit.sampler == "hamiltonian" else "brief"
+        refit = fit_problem(problem, rng, model=model, sampler=effort, draws=500)
         predicted = refit.predict(rows)[["median", "lower", "upper"]]
     predicted.insert(0, "observed", rows.measured(problem.response))
     return predicted.set_axis(pd.Index(rows.rows, name="row"))
