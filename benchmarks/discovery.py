@@ -3,7 +3,8 @@
 There are three sets of laws. The Feynman laws need BAYESDA_REFERENCE_DATA; their noise is Gaussian,
 of a level times the response's RMS. The other two are model-written lists of 50 well-known laws
 each, made without sight of the search; their noise is multiplicative, and their constants are
-hidden. The search was tuned on `tuning` and the Feynman laws, and never on `held_out`.
+hidden. The search was tuned on `tuning`, the Feynman laws and made-up formulas of common shapes,
+and never on `held_out`. Some of those shapes are in `held_out` too. `--operon` needs pyoperon.
 
 Columns are renamed x0, x1, ..., so the search sees only numbers and units. A law is recovered if
 refitting its numbers makes it equal the truth beyond the data, and it is at most about twice as
