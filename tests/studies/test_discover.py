@@ -118,7 +118,7 @@ def test_other_units_give_the_same_law(waves, wave_law):
     data = {"v [mile/hour]": waves.si("v") / 0.44704, "L [inch]": waves.si("L") / 0.0254}
     constants = {"g": "980 cm/s^2", "rho": "1.025 g/cm^3", "gamma": "74 dyn/cm"}
     found = bd.discover(bd.read(data, constants=constants), "v", random_seed=0)
-    assert found.laws["expression"][0] == wave_law.laws["expression"][0]
+    assert found.laws["text"][0] == wave_law.laws["text"][0]
     np.testing.assert_allclose(found.coefficients["lower"], wave_law.coefficients["lower"], 1e-5)
 
 

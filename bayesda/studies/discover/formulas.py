@@ -83,6 +83,7 @@ class Writer:
             if power == 1 and sign == form.signs[inner].min() == -1:
                 sign, bracket = 1, -bracket
             factors *= bracket
+        size = size.evalf() if size.has(sympy.Float) else size  # A fitted number absorbs any π.
         return sympy.Mul(sign * size, write(exponents), factors)
 
     def in_groups(self) -> list[tuple[Any, Any]]:
