@@ -223,6 +223,10 @@ class Mean(Part, ABC):
         """Return further starts, each of which keeps a part of one of some modes."""
         return {}
 
+    def twins(self, modes: Arrays) -> Arrays:
+        """Return changes to the modes that may predict alike, so that the search missed them."""
+        return {}
+
     @property
     def rounds(self) -> int:
         """How often the search asks for `variations`. If ever, a trial fit refines the inputs."""

@@ -15,7 +15,7 @@ import numpy as np
 from bayesda.data.table import Table
 from bayesda.graph.arrays import Arrays, Tensors, as_arrays, count, cut, spaced, thinned
 from bayesda.graph.conjugate import Conjugate
-from bayesda.graph.optimise import Optimiser, best_point, central_point
+from bayesda.graph.optimise import HOPELESS, Optimiser, best_point, central_point
 from bayesda.graph.predictive import Chance, Predictive
 from bayesda.graph.problem import Problem
 from bayesda.graph.target import Target
@@ -209,8 +209,15 @@ class Regression(Problem):
         return values
 
     def starts(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        values = self.free_values(self.whole.modes.variables)
-        return [cut(values, np.array(i)) for i in range(count(values))]
+        modes = self.whole.modes.variables
+        values = self.free_values(modes)
+        points = [cut(values, np.array(i)) for i in range(count(values))]
+        if changes := self.mean.twins(modes):
+            twins, target = self.free_values(modes | changes), Target(self)
+            own, other = (target.log_density(target.unconstrain(v)) for v in (values, twins))
+            rivals = np.flatnonzero(other > own.max() - HOPELESS)
+            points += [cut(twins, np.array(i)) for i in rivals]
+        return points
 
     def _linearised(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return some rows' design and misses, and the weights that even their spreads out."""

@@ -120,3 +120,17 @@ def test_a_prior_that_disagrees_with_the_data_keeps_its_mode(sampler):
     assert fit.variables["exponent"].mean() == pytest.approx(expected, abs=0.003)
     if sampler == "population":
         assert fit.log_evidence == pytest.approx(special.logsumexp(heights), abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_term_is_as_likely_on_either_side_of_mirrored_rows(seed):
+    # Swapping x for 1/x leaves these rows as they are, and so the posterior too.
+    half = np.geomspace(1.05, 10, 30)
+    y = np.exp(0.006 * np.log(half) ** 2 + np.random.default_rng(seed).laplace(0, 0.05, 30))
+    model = bd.AdditivePowerLaw("y", independent=True, noise_scale="log")
+    fit = bd.fit(
+        model, {"x": np.r_[half, 1 / half], "y": np.r_[y, y]}, sampler="population", random_seed=1
+    )
+    first, second = fit.variables["intercept"].T
+    assert np.mean(first > second) == pytest.approx(0.5, abs=0.15)

@@ -302,6 +302,15 @@ class PowerSum(PowerTerms):
             old[index, index % self.count] = new[index, index % self.count]
         return kept | self.variables(terms)
 
+    def twins(self, modes: Arrays) -> Arrays:
+        """Mirror the exponents about the law's slope: a slight bend does not show its side."""
+        if self.count == 1:
+            return {}
+        terms = self.terms(modes)
+        shares = softmax(terms.power[:, None] * terms.levels, axis=1)
+        slope = np.sum(shares[:, :, None] * terms.coefficients, axis=1, keepdims=True)
+        return self.variables(terms._replace(coefficients=2 * slope - terms.coefficients))
+
     def free_values(self, variables: Arrays, inputs: Arrays) -> Arrays:
         values, power = super().free_values(variables, inputs), self.terms(variables).power
         scaled = power[:, None] * values["intercept"]
