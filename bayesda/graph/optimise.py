@@ -82,7 +82,8 @@ class Optimiser:
             for name, place in target.graph.slices.items()
             if name not in held and place.stop - place.start <= MOST_ELEMENTS
         ]
-        self.axes = np.eye(target.size)[np.concatenate([np.zeros(0, int), *places])]
+        moving = np.concatenate([np.zeros(0, int), *places])
+        self.axes = (moving[:, None] == np.arange(target.size)).astype(float)
         self.components = range(sum(name.startswith("miss_") for name in target.graph.outputs))
 
     def outputs(self, values: Arrays, *prefixes: str) -> list[np.ndarray]:

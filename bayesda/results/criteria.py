@@ -239,7 +239,7 @@ def loo_by_group(fit: Posterior, column: str) -> ELPDData:
     values = spaced(fit.draws.values, affordable(draws, len(index), _MOST_CELLS // 10, least=200))
     joint = group_sums(fit.target.pointwise(values, rows), index, len(labels))
     with np.errstate(all="ignore"):
-        elpd, lppd, k = _loo_terms(joint, _FLAT, 0.6)
+        elpd, lppd, k = _loo_terms(joint, _FLAT, 0.6, rough=is_pooled)
         if is_pooled and may_reweight:
             elpd, _, k = _integrated_terms(fit, rows, True, _MOST_CELLS)
     unsafe = np.argsort(-k)[: np.sum(k > _good_k(draws)) if may_reweight else None]

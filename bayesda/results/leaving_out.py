@@ -119,7 +119,9 @@ def by_refit(fit: Posterior, left_out: np.ndarray, as_new_group: bool = False) -
     if as_new_group:
         groups = len(fit.problem.coords["group"])
         return float(
-            log_mean_exp(_over_new_group(fit.target, spaced(refit.values, 200), rows, groups))
+            log_mean_exp(
+                _over_new_group(fit.target, spaced(refit.values, draws // 5), rows, groups)
+            )
         )
     terms = fit.target.pointwise(refit.values, rows).sum(axis=0)
     is_rare = np.sum(terms > terms.max() - 2) < _FEW_DRAWS or refit.sampler == "exact"
