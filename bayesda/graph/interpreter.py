@@ -173,7 +173,7 @@ def _elementwise(op: Any, known: Sequence[Any]) -> Callable[..., Any] | None:
     if isinstance(op, ps.Identity):
         return np.asarray
     if isinstance(op, ps.Second):
-        return lambda like, x: np.broadcast_arrays(like, x)[1]
+        return lambda like, x: np.broadcast_to(x, np.broadcast(like, x).shape)
     if isinstance(op, ps.Clip):
         return np.clip
     if isinstance(op, ps.math.Softplus):

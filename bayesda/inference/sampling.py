@@ -18,6 +18,7 @@ MOST_POPULATION = 32
 """Beyond this many parameters, independent proposals are accepted too rarely."""
 # Of the population sampler, and of the Hamiltonian.
 _ATTEMPTS = {"auto": (5, 5), "population": (5, 5), "brief": (2, 1), "rough": (0, 0)}
+_APART = 1.2
 _MOST_NUTS = 1000  # Its coordinates take a square matrix.
 
 
@@ -48,6 +49,9 @@ def sample(
     else:
         first = sample_population(target, draws, chains, rng, _ATTEMPTS[sampler][0])
     if first.converged or sampler != "auto" or target.problem.is_wide or target.size > _MOST_NUTS:
+        return first
+    is_scattered = diagnose(first.values.values(), chains).r_hat > _APART
+    if is_scattered and len(target.problem.starts(rng)) > 1:  # NUTS cannot move between modes.
         return first
     second = sample_nuts(target, draws, chains, rng, guide=first)
     if second.converged:

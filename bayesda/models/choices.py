@@ -27,7 +27,7 @@ _MOST_IN_ORDER, _MOST_GROUPS = 50_000, 50
 _FAR = 4.5  # In sizes of the miss that 70% are within.
 _UNLIKELY, _MOST_DRIFT = 0.01, 0.12
 _POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
-_CLEAR, _AS_GOOD = 4.0, 1.0  # In nats.
+_CLEAR, _AS_GOOD, _LEAD = 4.0, 1.0, 5.0  # In nats.
 _NU, _ROWS_A_PARAMETER = 8.0, 4
 _SCALE_NOTES = {
     "linear": "The noise was taken as additive, because it does not grow with the response.",
@@ -61,10 +61,8 @@ def choose(asked: Any, plain: Any, table: Table) -> tuple[Any, list[str]]:
         if noise == "student":
             notes.append("Student-t noise was chosen, because the residuals have heavy tails.")
     if sharing := trial.sharing:
-        # A law that is not linear, or heavy tails, need some rows to hold their shape.
-        is_plain = trial.problem.mean.is_linear and spec.noise != "student" and not spec.blunders
-        least = 0 if is_plain else _ROWS_A_PARAMETER * trial.whole.columns.shape[1] / len(table)
-        if (weight := max(sharing.weight, least)) < 1:
+        has_tails = spec.noise == "student" or spec.blunders
+        if (weight := max(sharing.weight, _least_weight(trial, has_tails))) < 1:
             spec = replace(spec, independent=weight)
             notes.append(replace(sharing, weight=weight).sentence(len(table)))
     return spec, notes
@@ -125,6 +123,19 @@ class _Trial:
     @property
     def weight(self) -> float:
         return self.sharing.weight if self.sharing else self.problem.weight
+
+
+def _least_weight(trial: _Trial, has_tails: bool) -> float:
+    """A law that is not linear, or heavy tails, need some rows to hold their shape."""
+    problem = trial.problem
+    if problem.mean.is_linear and not has_tails:
+        return 0.0
+    least = _ROWS_A_PARAMETER * trial.whole.columns.shape[1] / len(trial.table)
+    heights = () if problem.mean.is_linear else problem.modes.heights
+    if len(heights) > 1 and (lead := heights[0] - heights[1]) > _LEAD:
+        # The weight suits the least certain parameter, so there is room to keep a clear mode.
+        least = max(least, min(_LEAD / lead, 2 * trial.weight))
+    return least
 
 
 def _exponents_differ(trial: _Trial) -> bool:

@@ -221,6 +221,17 @@ def test_the_search_reaches_nists_certified_fit(name):
     assert all(abs(best[n][0] - value) < 0.3 * sd for n, (value, sd) in certified.items())
 
 
+@pytest.mark.parametrize("name", ["ENSO", "Thurber"])
+def test_nists_rows_that_follow_one_another_keep_their_certified_fit(reference, name):
+    problem = json.loads((reference / "nist.json").read_text())[name]
+    certified, noise = problem["certified"], {"noise": "normal", "noise_scale": "linear"}
+    model = bd.Correlation("y", problem["formula"], list(certified), **noise)
+    fit = bd.fit(model, problem["data"], random_seed=0)
+    row = fit.summary().parameters.loc["b2"]
+    assert fit.converged and fit.settled.independent < 1
+    assert row["lower"] < certified["b2"][0] < row["upper"]
+
+
 def test_the_command_line_fits_a_formula(capsys):
     words = "fit --example trees --response volume --formula c*diameter^2*height --parameters c=0.."
     assert main([*words.split(), "--json"]) == 0
