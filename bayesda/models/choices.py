@@ -131,7 +131,7 @@ def _least_weight(trial: _Trial, has_tails: bool) -> float:
     if problem.mean.is_linear and not has_tails:
         return 0.0
     least = _ROWS_A_PARAMETER * trial.whole.columns.shape[1] / len(trial.table)
-    heights = () if problem.mean.is_linear else problem.modes.heights
+    heights = np.zeros(1) if problem.mean.is_linear else problem.modes.heights
     if len(heights) > 1 and (lead := heights[0] - heights[1]) > _LEAD:
         # The weight suits the least certain parameter, so there is room to keep a clear mode.
         least = max(least, min(_LEAD / lead, 2 * trial.weight))
