@@ -2,15 +2,17 @@ import inspect
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import wraps
 
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 
 import bayesda as bd
 from bayesda.formula.expression import Expression
-from bayesda.studies.discover import search
+from bayesda.studies.discover import search, study
 
 KEYHOLE_NUMBER = "etaP / (Tl_minus_T0 * rho * cp * sqrt(alpha * Vs * r0^3))"
 
@@ -101,7 +103,7 @@ def test_the_best_law_is_a_fit_whose_intervals_match_the_search(wave_law):
     assert fit is wave_law.best and fit.converged
     expected = wave_law.coefficients.loc[0, ["lower", "upper"]].to_numpy(float)
     ends = np.quantile(fit.variables["c0"], [0.005, 0.995])
-    np.testing.assert_allclose(ends, expected, rtol=3e-3)
+    np.testing.assert_allclose(ends, np.sqrt(expected), rtol=3e-3)  # It is under the root.
     predicted = fit.predict({"L [m]": [100.0]})["median"][0]
     assert predicted == pytest.approx(np.sqrt(9.8 * 100 / (2 * np.pi)), rel=0.01)
 
@@ -227,6 +229,51 @@ def test_a_column_with_zeros_enters_a_function(seed):
     found = bd.discover({"t [s]": t, "y [V]": y}, "y", draws=300, random_seed=seed)
     np.testing.assert_allclose(found.coefficients["coefficient"], [5, 1 / 3], rtol=0.01)
     assert found.best.predict({"t [s]": [0.0]})["median"][0] == pytest.approx(5, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("formula", "truths"),
+    [
+        ("12*t/(27 + t)", {"m": 12, "s": 27}),
+        ("23 + 1.7*t", {"m": 23, "m/s": 1.7}),
+    ],
+)
+@usually
+def test_the_coefficients_are_the_numbers_in_the_printed_law(seed, formula, truths):
+    found = bd.discover(simulate(formula, "m", "t 1 100 s", seed=seed)[0], "y", random_seed=seed)
+    table = found.coefficients.set_index("unit")
+    written = sorted(abs(float(x)) for x in found.laws["expression"][0].atoms(sympy.Float))
+    np.testing.assert_allclose(sorted(table["coefficient"]), written, rtol=1e-4)
+    for unit, truth in truths.items():
+        assert table["lower"][unit] < truth < table["upper"][unit]
+
+
+def test_two_forms_that_are_written_alike_are_listed_once(monkeypatch):
+    def twice(search):
+        return {search.ranked()[0]: 0.95, copy(search.ranked()[0]): 0.04}
+
+    monkeypatch.setattr(study, "_shortlist", twice)
+    found = bd.discover(simulate("7.3*x", "N", "x 1 9 m")[0], "y", random_seed=0)
+    assert found.laws["probability"].tolist() == [0.95]
+
+
+def test_the_interval_from_a_few_rows_is_students():
+    data, _ = simulate("7.3*x", "N", "x 1 9 m", rows=8)
+    logs = np.log(data["y [N]"] / data["x [m]"])
+    expected = np.exp(stats.t.interval(0.99, 7, logs.mean(), stats.sem(logs)))
+    found = bd.discover(data, "y", random_seed=0)
+    np.testing.assert_allclose(
+        found.coefficients.loc[0, ["lower", "upper"]].tolist(), expected, 1e-4
+    )
+
+
+def test_the_law_names_its_units_where_the_table_has_others_and_the_row_that_it_ignores():
+    data, _ = simulate("0.34*(T + 273.15)/V", "kPa", "T 0 200 degC; V 1 5 m3", rows=60)
+    data["y [kPa]"][7] *= 10
+    found = bd.discover(data, "y", random_seed=0)
+    assert found.finding().endswith("T / V   (in SI: T in K, y in Pa)")
+    assert "(in SI: T in K, y in Pa)" in str(found)
+    assert "left out of the scatter: row 7." in str(found)
 
 
 @usually

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -21,6 +21,28 @@ from bayesda.studies.discover.lattice import SimpleNumber
 from bayesda.studies.discover.measurements import Variables
 
 
+class Part(NamedTuple):
+    """The coefficient and the powers of the columns in one term, as it is written."""
+
+    term: int
+    size: Any
+    shares: np.ndarray  # By node, the power of the form's coefficient in `size`.
+    exponents: np.ndarray
+
+    def times(self, other: "Part") -> "Part":
+        """Return the product of two parts."""
+        shares, exponents = self.shares + other.shares, self.exponents + other.exponents
+        return Part(self.term, self.size * other.size, shares.round(12), exponents)
+
+    def to_the(self, power: Any) -> "Part":
+        """Return a power of the part."""
+        size, times = self.size**power if self.shares.any() else self.size, float(power)
+        return Part(self.term, size, times * self.shares, times * self.exponents)
+
+
+_Written = tuple[Any, list[Part]]
+
+
 class Writer:
     """Writes one form, whose `named` coefficients are simple constants."""
 
@@ -31,11 +53,15 @@ class Writer:
         self.response = sympy.Symbol(variables.response)
         self.columns = [Expression(text).to_sympy() for text in variables.spellings]
         self.logs = variables.data.log_coefficients(form)
+        self._one = Part(TOP, sympy.S.One, 0 * self.logs, 0 * variables.data.centre)
+        self._written, parts = self._sum(TOP, self.product, tidy=True)
+        #: The terms of `expression` that have a coefficient.
+        self.parts = sorted((p for p in parts if p.shares.any()), key=lambda part: part.term)
 
     @cached_property
     def expression(self) -> Any:
         """The right-hand side, in SI."""
-        written = self._sum(TOP, self.product, tidy=True)
+        written = self._written
         real = {symbol: sympy.Symbol(symbol.name, real=True) for symbol in written.free_symbols}
         if written.has(sympy.Abs):  # SymPy drops it from abs(x)**2 only if x is declared real.
             return written.xreplace(real).xreplace({new: old for old, new in real.items()})
@@ -47,7 +73,11 @@ class Writer:
 
     def base(self, factor: int) -> str:
         """Return a factor without its power, as text."""
-        return self.text(_outer(self.form.kinds[factor], self._sum(factor, self.product, True)))
+        return self.text(_outer(self.form.kinds[factor], self._sum(factor, self.product, True)[0]))
+
+    def _part(self, term: int) -> Part:
+        shares = np.eye(len(self.logs))[term]
+        return Part(term, self._coefficient(term), shares, self.form.numbers[term, 1:])
 
     def _coefficient(self, term: int) -> Any:
         if (constant := self.named.get(term)) is None:
@@ -55,36 +85,57 @@ class Writer:
         base = sympy.Rational(constant.ratio) * sympy.pi**constant.pi_power
         return base ** sympy.Rational(constant.root)
 
-    def _sum(self, parent: int, write: Callable, tidy: bool, size: Any = 1, by: Any = 0.0) -> Any:
-        """A sum, with each term multiplied by `size` and by the product with the exponents `by`."""
-        terms = self.form.children(parent)
-        return sympy.Add(*(self._term(term, write, tidy, size, by) for term in terms))
+    def _sum(self, parent: int, write: Callable, tidy: bool, by: Part | None = None) -> _Written:
+        """A sum, with each term multiplied by a part, and the parts that its terms then have."""
+        terms = [
+            self._term(term, write, tidy, by or self._one) for term in self.form.children(parent)
+        ]
+        return sympy.Add(*(term for term, _ in terms)), [p for _, parts in terms for p in parts]
 
-    def _term(self, term: int, write: Callable, tidy: bool, size: Any, by: Any) -> Any:
-        form = self.form
-        size, exponents = size * self._coefficient(term), form.numbers[term, 1:] + by
+    def _term(self, term: int, write: Callable, tidy: bool, by: Part) -> _Written:
+        form, own = self.form, self._part(term).times(by)
         sign, factors = int(form.signs[term]), sympy.S.One
+        parts: list[Part] = []
         for node in form.children(term):
             kind, power = form.kinds[node], _exponent(form.numbers[node, 0])
-            if kind != BRACKET:
-                factors *= _outer(kind, self._sum(node, write, tidy)) ** power
-                continue
-            # A bracket reads best with its denominators cleared, or with all else moved inside.
-            inner = form.children(node)
+            if kind == BRACKET:
+                own, base, inner = self._bracket(node, own, write, tidy)
+                if power == 1 and sign == form.signs[form.children(node)].min() == -1:
+                    sign, base = 1, -base
+            else:
+                argument, inner = self._sum(node, write, tidy)
+                base = _outer(kind, argument) ** power
+            factors, parts = factors * base, parts + inner
+        # A fitted number absorbs any π.
+        size = own.size.evalf() if own.size.has(sympy.Float) else own.size
+        return sympy.Mul(sign * size, write(own.exponents), factors), [own, *parts]
+
+    def _bracket(
+        self, node: int, own: Part, write: Callable, tidy: bool
+    ) -> tuple[Part, Any, list[Part]]:
+        """A bracket reads best with its denominators cleared, or with all else moved inside.
+
+        Returns what is left of its term's `own` part, the bracket with its power, and its parts.
+        """
+        form, one = self.form, self._one
+        inner, power = form.children(node), _exponent(form.numbers[node, 0])
+        moves = [one]
+        if power.is_Rational:
             cleared = -form.numbers[inner, 1:].min(axis=0).clip(max=0) * tidy
-            moves = [(1, 0 * cleared), (1, cleared), (1 / self._coefficient(inner[0]), cleared)]
-            moves += [(part, tidy * exponents / float(power)) for part in (size ** (1 / power), 1)]
-            ways = []
-            for inside, shift in moves if power.is_Rational else moves[:1]:
-                bracket = inside * write(shift) + self._sum(node, write, tidy, inside, shift)
-                outside = size / inside**power, exponents - float(power) * shift
-                ways.append((*outside, bracket**power))
-            size, exponents, bracket = min(ways, key=lambda w: _clutter(w[0] * write(w[1]) * w[2]))
-            if power == 1 and sign == form.signs[inner].min() == -1:
-                sign, bracket = 1, -bracket
-            factors *= bracket
-        size = size.evalf() if size.has(sympy.Float) else size  # A fitted number absorbs any π.
-        return sympy.Mul(sign * size, write(exponents), factors)
+            whole = own.to_the(1 / power)._replace(exponents=tidy * own.exponents / float(power))
+            moves += [p._replace(exponents=cleared) for p in (one, self._part(inner[0]).to_the(-1))]
+            moves += [whole, one._replace(exponents=whole.exponents)]
+        is_lone = power == 1 and len(form.children(form.parents[node])) == 1
+        ways = []
+        for inside in moves:
+            rest, parts = self._sum(node, write, tidy, inside)
+            bracket = (inside.size * write(inside.exponents) + rest) ** power
+            outside = own.times(inside.to_the(-power))
+            front = outside.size * write(outside.exponents)
+            # SymPy multiplies a number into a lone bracket, and the parts would not show that.
+            rank = _clutter(front * bracket), is_lone and front.is_Number and outside.shares.any()
+            ways.append((rank, (outside, bracket, [inside, *parts])))
+        return min(ways, key=lambda way: way[0])[1]
 
     def in_groups(self) -> list[tuple[Any, Any]]:
         """Return the law between dimensionless groups, then what each stands for, as equations.
@@ -118,7 +169,7 @@ class Writer:
             legend[label] = self.product(exponents)
             return label
 
-        equation = labels[0] if first.name else left, self._sum(TOP, write, tidy=False)
+        equation = labels[0] if first.name else left, self._sum(TOP, write, tidy=False)[0]
         if not rest or (set(legend).isdisjoint(labels) and len(form.terms) == 1):
             return []
         return [equation, *legend.items()]

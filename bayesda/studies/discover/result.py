@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
+from bayesda.data.dimension import Dimension
 from bayesda.data.table import Table
+from bayesda.data.units import parse_unit
 from bayesda.dimensions.catalogue import name_constant
 from bayesda.errors import BayesdaError
 from bayesda.models.specs.correlation import Correlation
@@ -22,7 +25,7 @@ from bayesda.results.summary import jsonable, paragraphs, preformatted
 from bayesda.studies.analyse.columns import take_linearly
 from bayesda.studies.analyse.held_out import held_out_errors
 from bayesda.studies.discover.descent import Loss, refit
-from bayesda.studies.discover.evidence import Z_99, Candidate, weigh
+from bayesda.studies.discover.evidence import Candidate, weigh
 from bayesda.studies.discover.formulas import Writer
 from bayesda.studies.discover.hypothesis import Hypothesis
 from bayesda.studies.discover.measurements import Variables
@@ -33,13 +36,13 @@ _FINDINGS = {
     "free": "No simple law fits as well as one with free exponents, which is",
     "approximate": "No short law is exact. The best for its length leaves a pattern in its "
     "residuals, and is",
-    "unexplained": "The predictors explain less than half of the response's variance, so no law "
+    "unexplained": "No law that was tried explains half of the response's variance, so none "
     "is established. The best for its length is",
     "violated": "The data violate the dimensional constraint: exponents that ignore the units fit "
     "far better. A quantity may be missing, or a unit wrong. Run check_dimensions, or search with "
     "constraint='auto'. The closest valid law is",
 }
-_Z_95 = 1.96
+_DERIVED = ("N", "Pa", "J", "W", "V", "ohm")
 _CURVE_ROWS = 600
 _BLUNDER, _MOST_BLUNDERS = 8.0, 0.05  # In robust scales, and as a share of the rows.
 
@@ -62,11 +65,12 @@ class Discovery:
         ``groups_latex``). The probabilities fall short of 1 by the chance that the truth is none
         of these.
     coefficients : DataFrame
-        Each term of the first law, inner ones too: its ``product`` of powers, the size of its
+        Each term of the first law as written: its ``product`` of powers, the size of its
         ``coefficient`` in SI with a 99% interval, and that coefficient's ``unit`` and ``name``.
     exponents : DataFrame
         By term and predictor, the first law's ``exponent``, and its ``estimate`` and 95% interval
-        when that term's exponents are fitted freely within the constraint.
+        when that term's exponents are fitted freely within the constraint. The terms are those of
+        `model`, in which every bracket starts with 1.
     model : Correlation
         The first law as a model, which `best` fits to `data`.
     noise : str
@@ -86,6 +90,7 @@ class Discovery:
     noise: str
     hypothesis: Hypothesis | None
     notes: tuple[str, ...]
+    _terms: tuple[str, ...]
     _sampling: Mapping[str, Any]
     _floor: Callable[[], float]
 
@@ -106,7 +111,17 @@ class Discovery:
 
     def finding(self) -> str:
         """Return the outcome in words, ending with the first law."""
-        return f"{_FINDINGS[self.verdict]}: {self.laws['text'].iloc[0]}"
+        return f"{_FINDINGS[self.verdict]}: {self._first_law()}"
+
+    def _first_law(self) -> str:
+        """With the SI unit of each quantity in it that the table gives in another."""
+        first, changed = self.laws.iloc[0], []
+        used = {self.model.response, *map(str, first["expression"].free_symbols)}
+        for name, unit in self.data.units.items():
+            if name in used and not unit.decibel and (unit.offset or abs(unit.scale - 1) > 1e-9):
+                si = si_name(unit.dimension) or ("rad" if unit.radians else "")
+                changed.append(f"{name} in {si}" if si else f"{name} as a plain number")
+        return first["text"] + (f"   (in SI: {', '.join(changed)})" if changed else "")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the outcome and the tables as JSON values."""
@@ -125,7 +140,7 @@ class Discovery:
 
     def __repr__(self) -> str:
         first = self.laws.iloc[0]
-        lines = [f"{_FINDINGS[self.verdict]}:", f"    {first['text']}"]
+        lines = [f"{_FINDINGS[self.verdict]}:", f"    {self._first_law()}"]
         if first["groups"]:
             lines.append(f"In groups: {first['groups']}")
         if self.hypothesis:
@@ -144,13 +159,13 @@ class Discovery:
             for term in carried.itertuples():
                 size = f"{term.coefficient:.4g} [{term.lower:.4g}, {term.upper:.4g}] {term.unit}"
                 name = f", as {term.name}" if term.name else ""
-                lines.append(f"  term {term.Index}: {size}{name}")
+                lines.append(f"  {size}{name}")
             lines.append("")
         fits = self.verdict not in ("approximate", "unexplained")  # Or the intervals mislead.
         if fits and (self.exponents["lower"] < self.exponents["upper"]).any():
             lines += ["Exponents of each term when fitted freely, with 95% intervals:"]
             lines.append(self._exponent_table())
-            lines += [f"  term {k}: {text}" for k, text in self.coefficients["product"].items()]
+            lines += [f"  term {k}: {text}" for k, text in enumerate(self._terms)]
             lines.append("")
         return paragraphs([*lines, f"Noise: {self.noise}.", *self.notes])
 
@@ -162,12 +177,14 @@ class Discovery:
             estimate, lower, upper = (
                 round(row[key], 3) + 0 for key in ("estimate", "lower", "upper")
             )
+            if np.isnan(lower):
+                return f"{estimate:g} (no interval)"
             if row["lower"] == row["upper"]:
                 return f"{estimate:g} (fixed)"
             return f"{estimate:.3f} [{lower:.3f}, {upper:.3f}]"
 
         cells = self.exponents.apply(cell, axis=1)
-        table = pd.DataFrame({f"term {k}": cells[k] for k in self.coefficients.index})
+        table = pd.DataFrame({f"term {k}": cells[k] for k in range(len(self._terms))})
         return "\n".join(f"  {line}" for line in table.rename_axis(None).to_string().splitlines())
 
 
@@ -204,20 +221,31 @@ def law_table(listed: Mapping[Writer, float], loss: Loss, sound: np.ndarray) -> 
     return pd.DataFrame(rows)
 
 
+def si_name(dimension: Dimension) -> str:
+    """Return the SI unit of a dimension, by its own name if it has a familiar one."""
+    for name in _DERIVED:
+        if parse_unit(name).dimension in (dimension, dimension**-1):
+            return name if parse_unit(name).dimension == dimension else f"1/{name}"
+    return re.sub(r"\((\d+)/(\d\d+)\)", lambda m: f"{int(m[1]) / int(m[2]):g}", dimension.si_unit)
+
+
+def _quantile(best: Candidate, rows: int, probability: float) -> float:
+    """Half an interval's width in standard errors, given that the noise level is estimated."""
+    return stdtrit(rows - best.spread.shape[1], (1 + probability) / 2)
+
+
 def coefficient_table(formula: Writer, best: Candidate) -> pd.DataFrame:
-    """Return each term's coefficient with its 99% interval, its unit and what it may be."""
+    """Return each written coefficient with its 99% interval, its unit and what it may be."""
     variables, data, form, rows = formula.variables, formula.variables.data, best.form, []
     spread = np.r_[1, -data.centre] @ best.spread.reshape(*form.numbers.shape, -1)
-    for term in form.terms:
-        reach = Z_99 * np.linalg.norm(spread[term]) * np.array([0, -1, 1])
-        ends = np.exp(data.log_coefficients(form)[term] + reach)
-        powers = data.shortfall(form)[term].round(3 if form.open[term].any() else 9)
+    reach = _quantile(best, len(data), 0.99) * np.array([0, -1, 1])
+    for _, _, shares, exponents in formula.parts:
+        log, error = shares @ data.log_coefficients(form), np.linalg.norm(shares @ spread)
+        ends = np.exp(log + error * reach)
+        powers = (shares @ data.shortfall(form)).round(3 if form.open[shares != 0].any() else 9)
         dimension = variables.dimension(powers)
-        unit = re.sub(
-            r"\((\d+)/(\d\d+)\)", lambda m: f"{int(m[1]) / int(m[2]):g}", dimension.si_unit
-        )
-        named = (unit, name_constant(dimension, *ends[1:])) if dimension else ("", "")
-        rows.append((formula.text(formula.product(form.numbers[term, 1:])), *ends, *named))
+        named = (si_name(dimension), name_constant(dimension, *ends[1:])) if dimension else ("", "")
+        rows.append((formula.text(formula.product(exponents)), *ends, *named))
     columns = ["product", "coefficient", "lower", "upper", "unit", "name"]
     return pd.DataFrame(rows, columns=columns).rename_axis("term")
 
@@ -231,7 +259,8 @@ def exponent_table(variables: Variables, best: Candidate, loss: Loss) -> pd.Data
         for fitted in filter(None, (weigh(found, loss) for found in refit([freed], loss))):
             estimate = fitted.form.numbers[term, 1:]
             spread = fitted.spread.reshape(*form.numbers.shape, -1)[term, 1:]
-            reach = _Z_95 * np.linalg.norm(spread, axis=1) * freed.free[term, 1:]
+            errors = np.linalg.norm(spread, axis=1) * freed.free[term, 1:]
+            reach = _quantile(fitted, len(loss.data), 0.95) * errors
         columns = {"exponent": form.numbers[term, 1:], "estimate": estimate}
         columns |= {"lower": estimate - reach, "upper": estimate + reach}
         tables[place] = pd.DataFrame(columns, index=variables.labels)

@@ -122,13 +122,19 @@ def discover(
         best = next(iter(listed))
         verdict = _verdict(search, listed, constraint)
         trusted = search.pattern(best) < 0 and verdict != "violated"
-        formulas = {}
+        formulas, written = {}, {}
         for candidate, share in listed.items():
             # A wrong law's intervals mislead, so it names no constants.
             law = candidate if trusted and share > _LEAST_LISTED else replace(candidate, named={})
             formula = Writer(variables, settled(law, loss), law.named)
-            formulas[formula] = 0.0 if verdict == "violated" else share
+            if (text := formula.text(formula.expression)) not in written:  # Two forms may agree.
+                written[text] = candidate, formula
+                formulas[formula] = 0.0 if verdict == "violated" else share
         first, sound = next(iter(formulas)), result.sound_rows(best, loss)
+        notes = _notes(search, list(written.values()))
+        if not sound.all():
+            far = variables.table.describe_rows(np.sort(variables.rows[~sound]))
+            notes.append(f"Far from the law, and left out of the scatter: {far}.")
         found = result.Discovery(
             verdict,
             result.law_table(formulas, loss, sound),
@@ -138,7 +144,8 @@ def discover(
             variables.table,
             _noise(variables, loss),
             judge(first, search, stated, budget) if stated else None,
-            (*_notes(search, list(zip(listed, formulas, strict=True))), *variables.notes),
+            (*notes, *variables.notes),
+            tuple(first.text(first.product(best.form.numbers[k, 1:])) for k in best.form.terms),
             {"sampler": sampler, "draws": draws, "chains": chains, "random_seed": seed},
             partial(result.floor, variables, loss.relative, best.has_units, sound, seed),
         )
@@ -243,6 +250,6 @@ def _model(formula: Writer, loss: Loss) -> Correlation:
 def _noise(variables: Variables, loss: Loss) -> str:
     dimension, is_level = variables.unit.dimension, variables.unit.decibel
     kind = "multiplicative" if loss.relative else "additive"
-    unit = "dB" if is_level else "log units" if loss.relative else dimension and dimension.si_unit
+    unit = "dB" if is_level else "log units" if loss.relative else result.si_name(dimension)
     kind += " with heavy tails" if loss.robust else ""
     return f"{kind}; the scatter is in {unit}" if unit else kind
