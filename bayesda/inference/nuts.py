@@ -31,7 +31,9 @@ def sample_nuts(
     """
     import nutpie
 
-    if target.size <= _MOST_DENSE:
+    # Effects can fit a row of each group exactly, which puts the mode where the noise vanishes.
+    is_from_mode = target.size <= _MOST_DENSE and "group" not in target.problem.coords
+    if is_from_mode:
         peak = find_peaks(target, starting_points(target, rng))[0]
         origin, frame = peak.centre, peak.factor
     else:
@@ -58,7 +60,7 @@ def sample_nuts(
             chains=chains,
             seed=int(rng.integers(2**31)),
             target_accept=target_accept,
-            adaptation="low_rank" if target.size > _MOST_DENSE else "diag",
+            adaptation="diag" if is_from_mode else "low_rank",
             progress_bar=False,
             save_warmup=False,
         )

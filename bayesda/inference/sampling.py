@@ -20,6 +20,7 @@ MOST_POPULATION = 32
 _ATTEMPTS = {"auto": (5, 5), "population": (5, 5), "brief": (2, 1), "rough": (0, 0)}
 _APART = 1.2
 _MOST_NUTS = 1000  # Its coordinates take a square matrix.
+_FEW_GROUPS, _SMALL_GROUP = 12, 10
 
 
 @working("Sampling")
@@ -42,6 +43,7 @@ def sample(
         )
     is_large = target.size > MOST_POPULATION and sampler != "population"
     is_wide = target.problem.is_wide or (is_large and "miss_0" in target.graph.outputs)
+    is_wide = is_wide or _has_false_peak(target)
     if sampler == "nuts" or (is_large and not is_wide):
         return sample_nuts(target, draws, chains, rng)
     if is_wide and sampler != "population":
@@ -57,3 +59,15 @@ def sample(
     if second.converged:
         return second
     return min(first, second, key=lambda run: diagnose(run.values.values(), chains).r_hat)
+
+
+def _has_false_peak(target: Target) -> bool:
+    """Return whether heavy tails let many small groups each fit one row, with no noise at all.
+
+    That peak holds no mass, but the population sampler would climb to it.
+    """
+    coords, rows = target.problem.coords, len(target.problem.table)
+    groups = len(coords.get("group", ()))
+    is_one_law = "term" not in coords and "component" not in coords
+    is_heavy = "nu" in target.graph.slices and "miss_0" in target.graph.outputs
+    return is_heavy and is_one_law and groups > max(_FEW_GROUPS, rows / _SMALL_GROUP)
