@@ -97,7 +97,7 @@ def test_a_category_of_many_levels_gives_the_same_slopes_as_a_group(monkeypatch,
     monkeypatch.setattr(boxcox, "_MOST_LEVELS", 20)
     bd.fit(model, data, random_seed=0).save(tmp_path / "fit.nc")
     sparse = bd.load(tmp_path / "fit.nc")
-    assert sparse.settled.group == "rig"
+    assert sparse.settled.group == "rig" and "rig" not in sparse.settled.formula
     names = ["boxcox_lambda", "coefficient[log(x0)]", "coefficient[log(x1)]", "sigma"]
     ours, theirs = (fit.summary().parameters.loc[names] for fit in (sparse, dense))
     assert (abs(ours["mean"] - theirs["mean"]) < 0.25 * theirs["sd"]).all()
@@ -107,3 +107,10 @@ def test_a_category_of_many_levels_gives_the_same_slopes_as_a_group(monkeypatch,
 def test_small_groups_show_no_false_bend(rows, groups):
     problem = bd.PowerLaw("y", group="rig", **PLAIN).prepare(lengths(rows, 4, groups, 0.2))
     assert problem.bend.p_value > 0.01
+
+
+def test_heavy_tails_in_small_groups_do_not_collapse_the_noise():
+    model = bd.PowerLaw("y", group="rig", **PLAIN | {"noise": "student"})
+    fit = bd.fit(model, lengths(50, 2, 22, 0.2), random_seed=0)
+    assert fit.sampler == "hamiltonian" and fit.converged
+    assert np.median(fit.variables["sigma"]) == pytest.approx(0.05, rel=0.35)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -122,6 +123,8 @@ class BoxCox(RegressionSpec):
                 spread = np.log(y).std() if y.min() > 0 else y.std() / np.abs(y).mean()
                 wide = {"dist": "LogNormal", "mu": float(np.log(_WIDE * spread)), "sigma": 1e-4}
                 changes: Any = {"priors": {"group_sigma": wide}, "group_exponents": False}
+                term = re.escape(label)
+                rest = re.sub(rf" \+ {term}(?= [+-] )(.*) - {term}$", r"\1", rest)
                 return replace(self, formula=rest, group=name, **changes), [*notes, note]
         return self, []
 
