@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
-from scipy.special import fdtrc
+from scipy.special import betaln, fdtrc
 
 from bayesda.data.table import Table
 from bayesda.graph.arrays import thinned
@@ -28,7 +28,8 @@ _FAR = 4.5  # In sizes of the miss that 70% are within.
 _UNLIKELY, _MOST_DRIFT = 0.01, 0.12
 _POWERS = np.arange(-12, 25) / 8  # Of the noise's Box-Cox scale.
 _CLEAR, _AS_GOOD, _LEAD = 4.0, 1.0, 5.0  # In nats.
-_NU, _ROWS_A_PARAMETER = 8.0, 4
+_TAILS = (8.0, 3.0)  # Each scale is judged under the degrees of freedom that suit it.
+_ROWS_A_PARAMETER = 4
 _SCALE_NOTES = {
     "linear": "The noise was taken as additive, because it does not grow with the response.",
     "boxcox": "The noise's scale is inferred, because it is neither relative nor additive.",
@@ -183,8 +184,10 @@ def _best_scale(trial: _Trial) -> tuple[str, float]:
     squares = np.minimum(misses**2, 9 * misses.var())
     if misses.std() < 10 * NOISE_FLOOR or not _related(squares, logs - misses):
         return "log", 0.0
+    used = sum(effect.rows_used(line.positions) for effect in problem.effects.values())
+    spare = 1 - design.shape[1] / len(logs) - used / len(y)
 
-    def fitted(power: float) -> tuple[float, np.ndarray, np.ndarray]:
+    def fitted(power: float, nu: float = _TAILS[0]) -> tuple[float, np.ndarray, np.ndarray]:
         """Refit with both sides transformed; return the log likelihood, regression and level."""
         level, trust = logs - misses, 1 / np.hypot(1, misses / misses.std()) ** 2
         for _ in range(4):
@@ -193,13 +196,13 @@ def _best_scale(trial: _Trial) -> tuple[str, float]:
             step = np.linalg.lstsq(slopes * trust[:, None], off * trust, rcond=1e-10)[0]
             level, off = level + np.clip(design @ step, -1, 1), off - slopes @ step
             variance = np.sum((trust * off) ** 2) / (trust @ trust)
-            trust = np.sqrt((_NU + 1) / (_NU + off**2 / variance))
-        height = (_NU + 1) * np.log(trust).sum() - len(logs) / 2 * np.log(variance)
-        spare = 1 - design.shape[1] / len(logs)
+            trust = np.sqrt((nu + 1) / (nu + off**2 / variance))
+        constant = (nu + 1) * np.log(nu / (nu + 1)) - np.log(nu) - 2 * betaln(nu / 2, 0.5)
+        height = (nu + 1) * np.log(trust).sum() + len(logs) / 2 * (constant - np.log(variance))
         return spare * (height + power * logs.sum()), np.column_stack([slopes, off]), level
 
     with np.errstate(all="ignore"):
-        coarse = {power: fitted(power)[0] for power in _POWERS[::4]}
+        coarse = {power: max(fitted(power, nu)[0] for nu in _TAILS) for power in _POWERS[::4]}
         heights = CubicSpline(list(coarse), list(coarse.values()))(_POWERS)
     best = int(np.argmax(heights))
     if (gain := heights[best] - coarse[0.0]) <= _CLEAR:

@@ -34,6 +34,8 @@ def default_predictors(
             notes.append(f"{name!r} is left out: {reason}. Name it as a predictor to use it.")
         else:
             names.append(name)
+            if _may_number_categories(table, name):
+                notes.append(f"{name!r} is taken as a quantity. If it is a label, make it a group.")
     if involved := _identity(table, response, names):
         notes.append(
             f"{response!r} is a near-exact function of {', '.join(map(repr, involved))}. If one of "
@@ -70,6 +72,14 @@ def _reason_to_skip(table: Table, name: str, response: str, alone: bool, flags: 
         if in_order or (start in (0, 1) and np.all(np.diff(np.sort(values)) == 1)):
             return "it numbers the rows"
     return None
+
+
+def _may_number_categories(table: Table, name: str) -> bool:
+    """Return whether a column with no unit holds only 1, 2, 3 and so on, several times each."""
+    if table.units[name].text or name in table.recipes or table[name].dtype == object:
+        return False
+    levels = np.unique(table[name])
+    return 1 < len(levels) <= len(table) / 3 and np.array_equal(levels - 1, range(len(levels)))
 
 
 def _derives_from(table: Table, name: str, source: str) -> bool:

@@ -245,3 +245,20 @@ def test_a_label_with_its_own_exponents_widens_the_interval_without_a_group():
     own = [np.polyfit(np.log(rig["x"]), np.log(rig["y"]), 1)[0] for _, rig in data.groupby("rig")]
     sd = bd.fit(model, data, random_seed=1).variables["exponent"].std()
     assert 0.7 < sd / stats.sem(own) < 1.5
+
+
+def test_heavy_tails_in_small_groups_are_no_other_scale():
+    rng = np.random.default_rng([149, 3, 90])
+    logs, exponents = rng.uniform(0, 2.5, (149, 3)), rng.normal(0, 0.8, 3)
+    log_y = logs @ (exponents + (1 - exponents.sum()) / 3) + 0.05 * rng.standard_t(3, 149)
+    rig = rng.integers(90, size=149)
+    data = pd.DataFrame(np.exp(logs), columns=list("abc"))
+    data = data.assign(rig=rig, y=np.exp(log_y + rng.normal(0, 0.2, 90)[rig]))
+    spec = bd.PowerLaw("y", group="rig").prepare(data).spec
+    assert (spec.noise_scale, spec.noise) == ("log", "student")
+
+
+def test_a_predictor_that_may_number_rigs_is_pointed_out():
+    data = rows(X, np.random.default_rng(0).normal(0, 0.05, 60), rig=np.arange(60) % 4 + 1)
+    (note,) = [n for n in bd.PowerLaw("y").prepare(data).notes if "If it is a label" in n]
+    assert "'rig'" in note
