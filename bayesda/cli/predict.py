@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from bayesda.reading.headers import split_header
 from bayesda.results.fit import Fit
 
 _DIGITS = "{:.8g}".format
+_BEFORE_UNIT = re.compile(r"^([-+]?[\d.]++(?:[eE][-+]?\d++)?+)(?=[^\W\d])")
 
 
 def run(arguments: Namespace) -> None:
@@ -79,8 +81,9 @@ def read_new(source: object, fit: Fit, arguments: Namespace, given: list[Pair]) 
 def _typed_rows(given: list[Pair], fit: Fit) -> dict[str, np.ndarray]:
     """Make rows of values from the line. A name given once holds for every row."""
     cells: dict[str, list[str]] = {}
-    for name, value in given:
-        cells.setdefault(name, []).append(value)
+    for name, value in given:  # Without a space, 10N would read as a label.
+        spaced = _BEFORE_UNIT.sub(r"\1 ", value) if name in fit.data.units else value
+        cells.setdefault(name, []).append(spaced)
     if not cells:
         needed = [fit.data.header(n) for n in fit.problem.columns if n not in fit.data.constants]
         if not needed:  # A distribution has one prediction.

@@ -121,6 +121,9 @@ def suggest(
     else:
         runs = table.frame.rename(columns=table.header).iloc[usable[picks]]
     runs = runs.reset_index(drop=True) if ranged else runs
+    for name in getattr(fit.settled, "groups", ()):  # Rig 2 is not rig 2.0.
+        if name in runs and runs[name].dtype == float and (runs[name] % 1 == 0).all():
+            runs = runs.astype({name: int})
     subject = "dimension gap" if goal == "constraint" else "exponents"
     subject = "parameters, relative to now," if named else subject
     finding = f"These runs should narrow the sd of the {subject} from {spreads[0]:.2g} to "

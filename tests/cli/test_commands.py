@@ -85,3 +85,12 @@ def test_discover_finds_the_drag_law_and_saves_it(run, drag):
     )
     (row,) = run("predict law.nc v=2 D=1m rho=1 --json").json["rows"]
     assert row["median"] == pytest.approx(1.6, rel=0.02)
+
+
+def test_a_capital_unit_on_the_line_needs_no_space(run):
+    force = np.geomspace(1, 30, 12)
+    data = {"F [N]": force, "x [m]": force * np.random.default_rng(0).lognormal(0, 0.01, 12)}
+    bd.fit(bd.PowerLaw("x", constraint="free"), data, random_seed=1).save("spring.nc")
+    for value in ("10N", "1e1N"):
+        (row,) = run(f"predict spring.nc F={value} --json").json["rows"]
+        assert row["median"] == pytest.approx(10, rel=0.02)

@@ -74,3 +74,10 @@ def test_ranges_mix_with_choices_and_skip_impossible_runs():
     fit = bd.fit(bd.PowerLaw("y", ["rise", "size"]), data, random_seed=1)
     chosen = bd.suggest(fit, {"hot": (20, 90), "cold": (10, 50), "size": [0.5, 1, 8]}, n=3)
     assert (chosen["hot"] > chosen["cold"]).all() and set(chosen["size"]) <= {0.5, 8}
+
+
+def test_a_numbered_group_keeps_its_label():
+    done = runs(24, 0).assign(rig=np.arange(24) % 3 + 1)
+    done["y"] = done.a / done.b * np.random.default_rng(1).lognormal(0, 0.1, 24)
+    fit = bd.fit(bd.PowerLaw("y", group="rig"), done, random_seed=1)
+    assert bd.suggest(fit, {"a": (1, 2), "b": (1, 2), "rig": "2"})["rig"].astype(str)[0] == "2"
