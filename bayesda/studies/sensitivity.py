@@ -73,7 +73,8 @@ def sensitivity(
         Over ``tolerance``: the posterior means of ``exponent``, ``dimension_gap``, ``sigma`` and
         any ``slope``, each with its ``_sd``, ``_lower`` and ``_upper``; ``elpd_loo`` and its
         ``elpd_diff`` from the best point, each with its ``_se``; ``log_evidence`` (NaN if unknown);
-        and ``converged``. ``attrs["finding"]`` says which conclusions move.
+        and ``converged``. ``attrs["finding"]`` says which conclusions move. Pick a point with
+        ``path.sel({"tolerance": 0.1}, method="nearest")``: xarray ignores ``sel(tolerance=0.1)``.
 
     Examples
     --------
