@@ -157,7 +157,11 @@ class LawSearch:
         waiting = [c for c in leaders if len(c.form.terms) < largest]
         waiting = [candidate for candidate in waiting if self._grown[_lineage(candidate)] < 5]
         parent = min(waiting, key=effort, default=None)
-        return (parent, largest) if parent and effort(parent)[0] < max(patience, _LEAST_PATIENCE) else None
+        return (
+            (parent, largest)
+            if parent and effort(parent)[0] < max(patience, _LEAST_PATIENCE)
+            else None
+        )
 
     def _grow(self, parent: Candidate, largest: int) -> None:
         """Race a form's next few edits on a sample of rows, and admit the best."""
