@@ -247,9 +247,13 @@ class Mean(Part, ABC):
         """Features by groups: the combinations on which a law that obeys its units may depend."""
         return np.eye(len(self.features))
 
+    def places(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return some rows' centred features, then other Pi groups and ratios of like columns."""
+        centred = self.centred[positions]
+        return np.hstack([centred, centred @ self._further_places])
+
     @cached_property
-    def places(self) -> np.ndarray:
-        """The fitted rows' centred features, then other Pi groups and ratios of like quantities."""
+    def _further_places(self) -> np.ndarray:
         groups = self.dimensionless[:, np.sum(np.abs(self.dimensionless) > 1e-9, axis=0) > 1]
         dimensions = np.eye(len(groups)) - self.dimensionless @ np.linalg.pinv(self.dimensionless)
         ratios = [
@@ -258,7 +262,7 @@ class Mean(Part, ABC):
             if np.allclose(dimensions @ a, dimensions @ b) and not np.allclose(dimensions @ a, 0)
         ]
         new = [r for r in ratios if not np.isclose(np.abs(groups.T), np.abs(r)).all(axis=1).any()]
-        return np.hstack([self.centred, self.centred @ np.column_stack([groups, *new])])
+        return np.column_stack([groups, *new])
 
     @property
     def arguments(self) -> np.ndarray:

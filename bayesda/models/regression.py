@@ -247,7 +247,7 @@ class Regression(Problem):
         def adjust(values: np.ndarray) -> np.ndarray:
             return self._decorrelate(values * weights, positions)
 
-        return Linear(positions, self.mean.places[positions], adjust(columns), adjust)
+        return Linear(positions, self.mean.places(positions), adjust(columns), adjust)
 
     def _some_rows(self, most: int) -> np.ndarray:
         """Return a fixed random selection of the rows, which keeps small groups whole."""
@@ -277,7 +277,7 @@ class Regression(Problem):
     def show_shape(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if not len(rows) or self.is_mixture or not self.bend.curved:
             return super().show_shape(scores, rows)
-        return in_company(self.mean.places, np.nan_to_num(scores), rows)
+        return in_company(self.mean.places(), np.nan_to_num(scores), rows)
 
     def choose_noise(self, weight: float = 1.0) -> tuple[str, bool]:
         """Return the `noise` and `blunders` options that the misses call for."""

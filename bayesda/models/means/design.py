@@ -86,7 +86,7 @@ class LinearDesign(Mean):
         for turn in range(_ROUNDS if len(logs) > 2 * design.shape[1] + 2 else 0):
             far = gross_rows(misses := bulk_misses(design, boxcox(logs, power)))
             # A run of rows that miss alike is a shape.
-            kept = np.delete(np.arange(len(logs)), far[~in_company(self.places, misses, far)])
+            kept = np.delete(np.arange(len(logs)), far[~in_company(self.places(), misses, far)])
             if not np.array_equal(sound, kept):
                 sound, best = kept, self.transform.best_power(Profile(design[kept], logs[kept]))
             elif turn:

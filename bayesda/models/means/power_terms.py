@@ -165,7 +165,7 @@ class PowerTerms(Mean):
         logs = self.log_sizes(inputs)
         if self.noise.scale == "linear":
             logs = np.nan_to_num(logs, posinf=0).clip(min=-3 * inputs["log_range"])
-        return np.column_stack([np.ones(len(logs)), self.features_of(self.table, inputs)]), logs
+        return np.vstack([np.ones(len(logs)), self.features_of(self.table, inputs).T]).T, logs
 
     @property
     def dimensionless(self) -> np.ndarray:
