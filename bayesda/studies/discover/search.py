@@ -24,7 +24,6 @@ _FEW_ROWS, _MORE_ROWS = 128, 500  # Enough to race starts, and to see a weak ter
 _RACED = 12  # Edits of one form in one round.
 _OUTLOOK = 15  # How much a form's scatter says of its children, in nats for each unit of its log.
 _MOST_PRODUCTS = 6
-_LEAST_PATIENCE = 2.7  # Enough for two rounds of edits to one term, where a rival function lies.
 _ROUNDS_A_SECOND = 2.0  # Of the budget. An ordinary machine does them in half the time.
 
 clock = time.monotonic
@@ -157,11 +156,7 @@ class LawSearch:
         waiting = [c for c in leaders if len(c.form.terms) < largest]
         waiting = [candidate for candidate in waiting if self._grown[_lineage(candidate)] < 5]
         parent = min(waiting, key=effort, default=None)
-        return (
-            (parent, largest)
-            if parent and effort(parent)[0] < max(patience, _LEAST_PATIENCE)
-            else None
-        )
+        return (parent, largest) if parent and effort(parent)[0] < max(patience, 1.5) else None
 
     def _grow(self, parent: Candidate, largest: int) -> None:
         """Race a form's next few edits on a sample of rows, and admit the best."""
