@@ -36,8 +36,22 @@ class Bend:
 
     width: int
     """The number of the design's own columns."""
-    is_smooth: bool
-    """Whether the misses run smoothly along a predictor, which a dozen rows can show."""
+    places: np.ndarray
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether, in the order of some place, each step of the misses is like the last.
+
+        Those steps are unrelated in a random drift, and opposed in independent noise. A dozen
+        rows can show it.
+        """
+        known, target = span(self.columns[:, : self.width]), self.columns[:, -1]
+        misses = target - known @ (target @ known)
+        if misses.std() < 10 * NOISE_FLOOR:
+            return False
+        steps = np.diff(misses[np.argsort(self.places, axis=0, kind="stable")], axis=0)
+        alike = np.sum(steps[1:] * steps[:-1], axis=0) / np.sum(steps**2, axis=0)
+        return bool(alike.max(initial=0) > max(1.5 / np.sqrt(len(misses)), 0.25))
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -150,22 +164,8 @@ def find_bend(
         np.column_stack([design, target]),
         sound,
         columns.shape[1] - 1,
-        _runs_smoothly(places, columns),
+        places,
     )
-
-
-def _runs_smoothly(places: np.ndarray, columns: np.ndarray) -> bool:
-    """Return whether, in the order of some place, each step of the misses is like the last.
-
-    Those steps are unrelated in a random drift, and opposed in independent noise.
-    """
-    known = span(columns[:, :-1])
-    misses = columns[:, -1] - known @ (columns[:, -1] @ known)
-    if misses.std() < 10 * NOISE_FLOOR:
-        return False
-    steps = np.diff(misses[np.argsort(places, axis=0, kind="stable")], axis=0)
-    alike = np.sum(steps[1:] * steps[:-1], axis=0) / np.sum(steps**2, axis=0)
-    return bool(alike.max(initial=0) > max(1.5 / np.sqrt(len(misses)), 0.25))
 
 
 def _scatter(design: np.ndarray, target: np.ndarray, used: int) -> float:

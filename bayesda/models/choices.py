@@ -184,8 +184,7 @@ def _best_scale(trial: _Trial) -> tuple[str, float]:
     squares = np.minimum(misses**2, 9 * misses.var())
     if misses.std() < 10 * NOISE_FLOOR or not _related(squares, logs - misses):
         return "log", 0.0
-    used = sum(effect.rows_used(line.positions) for effect in problem.effects.values())
-    spare = 1 - design.shape[1] / len(logs) - used / len(y)
+    spare = 1 - design.shape[1] / len(logs) - problem.rows_used(line.positions) / len(y)
 
     def fitted(power: float, nu: float = _TAILS[0]) -> tuple[float, np.ndarray, np.ndarray]:
         """Refit with both sides transformed; return the log likelihood, regression and level."""

@@ -249,6 +249,10 @@ class Regression(Problem):
 
         return Linear(positions, self.mean.places(positions), adjust(columns), adjust)
 
+    def rows_used(self, positions: np.ndarray) -> int:
+        """Return how many degrees of freedom the effects take from some fitted rows."""
+        return sum(effect.rows_used(positions) for effect in self.effects.values())
+
     def _some_rows(self, most: int) -> np.ndarray:
         """Return a fixed random selection of the rows, which keeps small groups whole."""
         rows, groups = len(self.table), len(self.coords.get("group", ()))
@@ -268,8 +272,7 @@ class Regression(Problem):
     def bend(self) -> Bend:
         """Whether the misses have a shape. One power law is judged with free exponents."""
         line = self.linearise(self._some_rows(MOST_ROWS))
-        used = sum(effect.rows_used(line.positions) for effect in self.effects.values())
-        found = find_bend(line.places, line.columns, line.adjust, used)
+        found = find_bend(line.places, line.columns, line.adjust, self.rows_used(line.positions))
         if found.curved and self.weight < 1 and self.spec.explains_bend(self.table, found):
             return replace(found, p_value=1.0)
         return found

@@ -138,14 +138,14 @@ def from_log_likelihood(log_likelihood: np.ndarray, criterion: str, labels: Any)
     )
 
 
-def _is_quick(fit: Posterior) -> bool:
+def is_quick(fit: Posterior) -> bool:
     """Return whether a refit costs no more than reweighting would."""
     return fit.sampler == "exact" and "group" not in fit.problem.coords
 
 
 def _may_reweight(fit: Posterior) -> bool:
     is_whole = fit.problem.weight == 1 and not fit.draws.extended
-    return is_whole and isinstance(fit.problem, Regression) and not _is_quick(fit)
+    return is_whole and isinstance(fit.problem, Regression) and not is_quick(fit)
 
 
 def _in_small_groups(fit: Posterior) -> np.ndarray:
@@ -202,7 +202,7 @@ def loo(fit: Posterior, *, refit: bool = True, brief: bool = False) -> ELPDData:
         if (moved := leaving_out.by_moving(fit, row[None])) is not None:
             elpd[row], k[row] = moved + jacobian[row], 0
     slow = 0 if brief else _MOST_REFITS.get(fit.sampler, 2)
-    for row in unsafe(_MOST_QUICK_REFITS if _is_quick(fit) else slow):
+    for row in unsafe(_MOST_QUICK_REFITS if is_quick(fit) else slow):
         elpd[row], k[row] = leaving_out.by_refit(fit, row[None]) + jacobian[row], 0
     if len(left := np.flatnonzero(k > good_k)) and refit and not brief:
         warn(

@@ -9,6 +9,7 @@ import numpy as np
 from bayesda.graph.arrays import Arrays, count, cut, spaced
 from bayesda.inference.moving import Mover, efficiency, resampled
 from bayesda.models.regression import Regression
+from bayesda.results.criteria import is_quick
 from bayesda.results.fit import Fit
 from bayesda.results.leaving_out import log_mean_exp
 from bayesda.results.prediction import affordable
@@ -34,8 +35,7 @@ class Loose:
     @staticmethod
     def suits(fit: Fit) -> bool:
         """Return whether a fit has a gap to tighten, and is sound and slow enough to reuse."""
-        is_quick = fit.sampler == "exact" and "group" not in fit.problem.coords
-        return fit.converged and not is_quick and "dimension_gap" in fit.variables
+        return fit.converged and not is_quick(fit) and "dimension_gap" in fit.variables
 
     def _gaps(self, values: Arrays) -> np.ndarray:
         (gaps,) = self.target.evaluate([("value", "dimension_gap")], values)

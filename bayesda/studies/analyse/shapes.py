@@ -78,7 +78,8 @@ def _best_formula(
     shared, y = _shared(law), first.data.si(law.response)
     if law.fixed or law.priors:  # Those speak of one law's parameters.
         return {}
-    if curve_axes(regression_of(first).mean).shape[1] > _MOST_WRITTEN:
+    groups = curve_axes(regression_of(first).mean).shape[1]
+    if groups > _MOST_WRITTEN:
         return {}
     models: dict[str, LawSpec] = {
         POWER_LAW: law,
@@ -90,7 +91,7 @@ def _best_formula(
         models["switch"] = PowerLawMixture(**shared, switch=True)
     promise = partial(_promise, table=table, rival=rival)
     promises = dict(zip(models, map_seeded(promise, models.values(), rng, executor), strict=True))
-    if y.min() >= 0 and curve_axes(regression_of(first).mean).shape[1] <= _MOST_BLENDED:
+    if y.min() >= 0 and groups <= _MOST_BLENDED:
         # A sum can only bend upwards. If that does not help, follow the smaller term.
         side = "positive" if promises["sum"] > promises[POWER_LAW] else "negative"
         models["blend"] = AdditivePowerLaw(**shared, power=side)
@@ -109,7 +110,8 @@ def weigh(
     is the dimension check's, and is empty if the constraint may not change.
     """
     law: Any = first.model
-    table = on_some_rows(first, _MOST_ROWS).data
+    part = on_some_rows(first, _MOST_ROWS)
+    table = part.data
     quick = sampling | {"sampler": "brief"} if sampling["sampler"] == "auto" else sampling
 
     def attempt(model: Any, rows: Table = table) -> Fit | None:
@@ -125,8 +127,7 @@ def weigh(
         challenger = attempt(replace(law, curve=True, constraint=other))
         if challenger and _displaces(challenger, curve):
             first = attempt(replace(law, constraint=other), first.data) or first
-            curve = challenger
-    part = on_some_rows(first, _MOST_ROWS)
+            curve, part = challenger, on_some_rows(first, _MOST_ROWS)
     rival = max(_score(fit).elpd for fit in (part, curve) if fit)
     made: dict[str, Fit | None] = {POWER_LAW: part}
     for name, model in _best_formula(first, table, rival, rng, executor).items():
